@@ -1,0 +1,1 @@
+"""Benchmarks of conaae. Run each from the repository root as `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""conaae beside MultiVI, totalVI, scGLUE and MaxFuse, on the same cells and splits."""

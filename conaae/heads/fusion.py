@@ -1,0 +1,72 @@
+"""How much a modality tells about one cell, for the fused row of a paired cell.
+
+A latent row is worth more if the decoders recover more of everything measured in that cell from it. That is known for
+paired training cells, and a gate learns to predict it from the one modality.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from conaae.core.neighbours import some_rows
+from conaae.core.state import State
+from conaae.prepare import TrainingSet
+from conaae.train.networks import Autoencoders
+
+MAX_PAIRS = 2000
+LEADING_SCORES = 8
+SHARPNESS = 6.0
+LARGEST_LOGIT = 3.0
+
+
+@dataclass
+class Gate(State):
+    """A cell's weight, relative to the same cell's other modalities."""
+
+    slope: Tensor
+    bias: float
+
+    def __call__(self, scores: Tensor, latent: Tensor) -> Tensor:
+        """One positive weight per cell."""
+        return (_clues(scores, latent) @ self.slope + self.bias).clamp(-LARGEST_LOGIT, LARGEST_LOGIT).exp()
+
+
+def fit_gates(data: TrainingSet, network: Autoencoders, latent: dict[str, Tensor]) -> dict[str, Gate]:
+    """A gate per modality; it is even where a modality has no pairs."""
+    clues = {name: [_clues(modality.cells.scores[:0], latent[name][:0])] for name, modality in data.modalities.items()}
+    advantages = {name: [latent[name][:0, 0]] for name in data.modalities}
+    for edge in (edge for edge in data.edges if edge.true_rows.shape[1]):
+        rows = edge.true_rows[:, some_rows(edge.true_rows.shape[1], MAX_PAIRS, edge.true_rows.device)]
+        both = [(data.modalities[name], own) for name, own in zip(edge.names, rows, strict=True)]
+        errors = [
+            torch.stack(
+                [
+                    (network.decode(x.number, latent[name][own])[:, :-1] - x.cells.inputs[theirs]).square().sum(1)
+                    for x, theirs in both
+                ]
+            )
+            .sum(0)
+            .add(1e-6)
+            .log()
+            for name, own in zip(edge.names, rows, strict=True)
+        ]
+        for side, (name, (modality, own)) in enumerate(zip(edge.names, both, strict=True)):
+            clues[name].append(_clues(modality.cells.scores[own], latent[name][own]))
+            advantages[name].append((errors[1 - side] - errors[side]) / 2)
+    return {name: _regress(torch.cat(clues[name]), SHARPNESS * torch.cat(advantages[name])) for name in clues}
+
+
+def _clues(scores: Tensor, latent: Tensor) -> Tensor:
+    """Where the cell lies, and how much of it is structure rather than noise."""
+    energies = [part.square().sum(1, keepdim=True).add(0.1).log() for part in (scores[:, :LEADING_SCORES], scores)]
+    return torch.cat([latent, *energies], 1)
+
+
+def _regress(clues: Tensor, values: Tensor) -> Gate:
+    if not len(clues):
+        return Gate(clues.new_zeros(clues.shape[1]), 0.0)
+    centred = clues - clues.mean(0)
+    gram = centred.T @ centred + 5 * torch.eye(clues.shape[1], device=clues.device)
+    slope = torch.linalg.solve(gram, centred.T @ values)
+    return Gate(slope, float(values.mean() - clues.mean(0) @ slope))

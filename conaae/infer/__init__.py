@@ -1,0 +1,1 @@
+"""Apply a trained model to a MuData: embeddings, labels, translations, matches, associations and new batches."""

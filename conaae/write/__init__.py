@@ -1,0 +1,1 @@
+"""Results, written into a MuData or to disk."""
