@@ -640,6 +640,12 @@ class ConAAE(BaseModelClass):
         scvi_hooks.attach(self, mdata)
 
     @property
+    def validation_cells(self) -> dict[str, pd.Index]:
+        """Per modality, the cells that were kept from the networks. A loaded model does not know them."""
+        modalities = {} if self._training_set is None else self._training_set.modalities
+        return {name: own.side.sample.names[own.cells.held_out.cpu().numpy()] for name, own in modalities.items()}
+
+    @property
     def history(self) -> dict[str, pd.DataFrame] | None:
         """By epoch: ``train_loss``, ``validation_error``, and ``<term>_loss`` for every term, before its weight."""
         return {key: pd.DataFrame({key: values}).rename_axis("epoch") for key, values in self._history.items()} or None

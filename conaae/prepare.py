@@ -1,6 +1,6 @@
 """Stages 2 and 3, run on the training cells: everything that the networks and the heads are fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -20,6 +20,10 @@ from conaae.train.networks import Autoencoders
 
 HELD_OUT_SHARE = 0.08
 MAX_HELD_OUT = 500
+QUIET_COMPONENTS = 8
+QUIET_AXES = 20
+QUIET_RIDGE = 1.0
+PRIVATE_NOISE = 2.5
 
 
 @dataclass(frozen=True)
@@ -93,11 +97,30 @@ def prepare(samples: dict[str, Sample], claims: list[Claim], config: Config, dev
             has_labels=bool((side.labels >= 0).any()),
             sizes=(log_sizes - log_sizes.mean()) / log_sizes.std().clamp(min=1e-6),
             held_out=held_out[number],
+            noise_shape=None,
             apart=apart,
         )
         correction = side.batch_fit.correction(side.uncorrected_scores(guides))
         modalities[name] = Prepared(number, side, projection, correction, cells, log_sizes)
-    return TrainingSet(modalities, edges)
+    data = TrainingSet(modalities, edges)
+    return data if config.published else _with_shaped_noise(data)
+
+
+def _with_shaped_noise(data: TrainingSet) -> TrainingSet:
+    """More input noise along the directions that no partner shares: they are what an encoder would learn by heart."""
+    cells = [modality.cells for modality in data.modalities.values()]
+    shared = [[torch.eye(own.scores.shape[1], device=data.device)[:, :QUIET_COMPONENTS]] for own in cells]
+    for both, pairs in data.pairs(held_out=False).items():
+        if len(pairs):
+            canonical = Canonical.fit((cells[both[0]].scores, cells[both[1]].scores), pairs, QUIET_AXES, QUIET_RIDGE)
+            for modality, axes in zip(both, canonical.axes, strict=True):
+                shared[modality].append(axes)
+    modalities = {}
+    for name, modality in data.modalities.items():
+        basis = torch.linalg.qr(torch.cat(shared[modality.number], 1)).Q
+        shape = PRIVATE_NOISE * torch.eye(len(basis), device=data.device) - (PRIVATE_NOISE - 1) * basis @ basis.T
+        modalities[name] = replace(modality, cells=replace(modality.cells, noise_shape=shape))
+    return TrainingSet(modalities, data.edges)
 
 
 def _held_out(samples: list[Sample], device: torch.device) -> list[Tensor]:

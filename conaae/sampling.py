@@ -101,6 +101,7 @@ def _read(side: Measured, row_by_cell: np.ndarray, classes: list[str]) -> Sample
         values=values,
         feature_kind=side.feature_matrix.layout.kind,
         feature_values=gather_rows(side.feature_matrix, rows) if has_rep else values,
+        names=names,
         cell_ids=cell_ids,
         numbered_rows=rows if names.str.isdigit().all() else None,
         labels=pd.Index(classes).get_indexer(side.labels.to_numpy()[rows]),

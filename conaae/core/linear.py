@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 TINY = 1e-12
 
@@ -38,13 +37,3 @@ def shared_axes(cross: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
 def canonical_weights(correlation: Tensor) -> Tensor:
     """The scale at which distance along canonical axes is a log-likelihood ratio."""
     return correlation / (1.001 - correlation.square()).clamp(min=1e-3).sqrt()
-
-
-def principal_basis(centred: Tensor, rank: int) -> Tensor:
-    """Orthonormal axes of the largest variance."""
-    return eigen(centred.T @ centred)[1][:, :rank]
-
-
-def directions(values: Tensor) -> Tensor:
-    """Centred rows of unit length."""
-    return normalize(values - values.mean(0))

@@ -17,6 +17,7 @@ class Sample:
     values: Chunk  # what is projected
     feature_kind: Kind
     feature_values: Chunk  # what links join and translations predict; `values` itself unless `use_rep` is set
+    names: pd.Index
     cell_ids: np.ndarray  # equal in two modalities for a paired cell
     numbered_rows: np.ndarray | None  # the cells' stored rows, if their names are only numbers
     labels: np.ndarray  # class numbers, -1 for none

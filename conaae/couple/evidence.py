@@ -1,14 +1,13 @@
 """Permutation tests of pairs, labels and links, made before anything is fitted to them.
 
-All three ask whether rows that are alike on one side are alike on the other. So each row is predicted from the other
-rows only, and shuffling the rows gives the null exactly.
+All three ask whether rows that are alike on one side are alike on the other, which no single row can answer by itself.
+Shuffling the rows gives the null exactly.
 """
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import normalize, one_hot
 
-from conaae.core.linear import directions
 from conaae.core.neighbours import some, some_rows
 from conaae.couple.links import Links, whiten
 from conaae.project.side import Side
@@ -57,13 +56,14 @@ def links_p_value(a: Side, b: Side, links: Links) -> float:
 
 
 def _p_value(a: Tensor, b: Tensor, window: int | None = None) -> float:
-    a, b = directions(a), directions(b)
-    observed = (a.T @ b).square().sum()
+    a, b = normalize(a), normalize(b)
+    # The sum of singular values: how well the best rotation lays one side's rows on the other's.
+    observed = torch.linalg.svdvals(a.T @ b).sum()
     blocks = torch.arange(len(a), device=a.device) // (window or len(a))
     null = a.new_empty(0)
     while len(null) < SHUFFLES:
         orders = (blocks + torch.rand(_SHUFFLES_AT_ONCE, len(a), device=a.device)).argsort(1)
-        null = torch.cat([null, (a.T @ b[orders]).square().sum((1, 2))])
+        null = torch.cat([null, torch.linalg.svdvals(a.T @ b[orders]).sum(1)])
         if observed > null.mean() + _BEYOND_DOUBT * null.std() + 1e-4 * observed:
             return 1 / (SHUFFLES + 1)
     return (int((null >= observed * (1 - 1e-5)).sum()) + 1) / (len(null) + 1)

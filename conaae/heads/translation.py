@@ -19,11 +19,13 @@ from conaae.heads.ridge import Ridge
 from conaae.heads.trust import Trust, Truth, assess
 from conaae.prepare import Prepared
 from conaae.project.panels import gap_patterns
+from conaae.project.reduction import STRONG_COMPONENTS
 from conaae.train.minibatches import FullFeatures
 from conaae.train.networks import Autoencoders
 
 LANDMARKS = 600
-KERNEL_WIDTH = 1.0
+KERNEL_WIDTH = 0.5
+WEAK_FOCUS = 0.1
 MAX_CELLS = 10_000
 MAX_CHECKED = 1000
 MIN_CHECKED = 4
@@ -73,7 +75,7 @@ def fit_translator(
         final = trial = (last.weight[:-1].T * scale, last.bias[:-1] * scale + inputs.mean)
         truth, n_checked = truth.rows(to_array(rows[1])), len(codes)
     else:
-        landmarks, to_code, code_bias, codes = _kernel_ridge(source.cells.scores[rows[0]], target.cells.scores[rows[1]])
+        landmarks, to_code, code_bias, codes = _kernel_ridge(source, rows[0], target.cells.scores[rows[1]])
         truth, n_true = truth.rows(to_array(rows[1])), true_rows.shape[1]
         n_checked = max(1, min(MAX_CHECKED, len(codes) // 4, n_true if n_true >= MIN_CHECKED else MAX_CHECKED))
         trial = _readout(codes[n_checked:], truth.rows(np.arange(n_checked, len(codes))))
@@ -100,9 +102,14 @@ def _truth(target: Prepared) -> Truth:
     return Truth(counts, sample.feature_kind.normalise(counts), to_array(target.log_sizes), unmeasured)
 
 
-def _kernel_ridge(scores: Tensor, targets: Tensor) -> tuple[Landmarks, Tensor, Tensor, Tensor]:
+def _kernel_ridge(source: Prepared, rows: Tensor, targets: Tensor) -> tuple[Landmarks, Tensor, Tensor, Tensor]:
     """The map to the code, and each training cell's code as if it had been left out."""
-    landmarks = Landmarks.pick(scores, min(LANDMARKS, len(scores) // 2), KERNEL_WIDTH)
+    scores, n_components = source.cells.scores[rows], source.projection.n_components
+    focus = torch.ones_like(scores[0])
+    if scores.shape[1] > n_components:
+        # Guided scores hold what the weak components know of the target, without their noise.
+        focus[STRONG_COMPONENTS:n_components] = WEAK_FOCUS
+    landmarks = Landmarks.pick(scores, min(LANDMARKS, len(scores) // 2), KERNEL_WIDTH, focus)
     whitener = landmarks.whitener()
     ridge = Ridge(landmarks(scores) @ whitener)
     slopes, intercepts = ridge.fit(to_array(targets))

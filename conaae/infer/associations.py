@@ -50,4 +50,5 @@ def _mean_gradient(landmarks: Landmarks) -> Tensor:
     points = landmarks.points
     kernel = landmarks(points)[:, points.shape[1] :]
     radial = 2 / landmarks.width * (points.T * kernel.mean(0) - points.T @ kernel / len(points))
+    radial *= landmarks.focus.square()[:, None]
     return torch.cat([torch.eye(points.shape[1], device=points.device), radial], 1)

@@ -50,7 +50,7 @@ class Config(State):
     # None sets the noise from the number of cells.
     input_noise: float | None = 0.0
     margin: float = 0.3
-    temperature: float = 0.1
+    temperature: float = 0.07
     generator_steps: int = 1
     discriminator_steps: int = 1
     guided_scores: bool = False
@@ -72,11 +72,11 @@ PRESETS = {
         preset="default",
         n_latent=32,
         weights={
-            "reconstruction": 0.3,
-            "cross_prediction": 0.3,
+            "reconstruction": 0.15,
+            "cross_prediction": 0.15,
             "contrast": 1.0,
-            "adversarial": 0.05,
-            "cycle": 0.05,
+            "adversarial": 0.02,
+            "cycle": 0.02,
             "triplet": 0.05,
             "classifier": 0.3,
             "scale": 0.05,

@@ -48,7 +48,15 @@ class Cells:
     has_labels: bool
     sizes: Tensor  # standardised log scale factors
     held_out: Tensor  # a mask; these never enter a minibatch
+    noise_shape: Tensor | None  # turns white noise into the input noise; None leaves it white
     apart: Tensor  # a mask of the cells with no counterpart in another modality
+
+    def with_noise(self, inputs: Tensor, deviation: float) -> Tensor:
+        """Some of the inputs, plus Gaussian noise."""
+        if not deviation:
+            return inputs
+        white = torch.randn_like(inputs)
+        return inputs.add(white if self.noise_shape is None else white @ self.noise_shape, alpha=deviation)
 
 
 @dataclass(frozen=True)

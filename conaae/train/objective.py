@@ -58,7 +58,7 @@ class Step:
         self._network, self._config, self._minibatches = network, config, minibatches
         self._rows, self._neighbourhoods, self._few = rows, neighbourhoods, slice(config.costly_rows)
         self._inputs = [cells.inputs[own] for cells, own in zip(minibatches.cells, rows, strict=True)]
-        noisy = [torch.add(x, torch.randn_like(x), alpha=noise) if noise else x for x in self._inputs]
+        noisy = [cells.with_noise(x, noise) for cells, x in zip(minibatches.cells, self._inputs, strict=True)]
         self._latent = [network.encode(modality, x) for modality, x in enumerate(noisy)]
         self._decodings: dict[tuple[int, int], Tensor] = {}
 

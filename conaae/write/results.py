@@ -44,16 +44,15 @@ def write_results(model: Trained, mdata: MuData) -> None:
     mdata.uns[keys.RECORD] = {"version": version("conaae"), "params": _parameters(model)}
 
 
-def _users_columns(model: Trained) -> set[str]:
-    return {*model.options.labels_key.values(), *model.options.batch_key.values()}
+def result_column(model: Trained, key: str) -> str:
+    """Where a result goes. The labels that the model was trained on may themselves be called `conaae_label`."""
+    return f"{key}_predicted" if key in model.options.labels_key.values() else key
 
 
 def _annotations(model: Trained, holder: Any, annotation: Annotation) -> list[Change]:
     changes: list[Change] = [partial(holder.obsm.__setitem__, keys.EMBEDDING, annotation.latent)]
     for key, field in _COLUMNS.items() if model.fitted.classes else ():
-        # The labels that the model was trained on may themselves be called `conaae_label`.
-        column = f"{key}_predicted" if key in _users_columns(model) else key
-        changes.append(partial(holder.obs.__setitem__, column, getattr(annotation, field).values))
+        changes.append(partial(holder.obs.__setitem__, result_column(model, key), getattr(annotation, field).values))
     return changes
 
 
