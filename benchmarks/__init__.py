@@ -1,1 +1,1 @@
-"""Benchmarks of conaae. Run each from the repository root as `python -m benchmarks.NAME`."""
+"""Benchmarks. Each runs as `python -m benchmarks.NAME` and rewrites its tables in `benchmarks/results`."""

@@ -17,6 +17,7 @@ from scvi.model.base import BaseModelClass
 
 from conaae import limits, scvi_hooks, training
 from conaae.core.messages import logger
+from conaae.core.seeds import seeded
 from conaae.infer import associations, matching, query
 from conaae.infer.annotation import LABELS, LATENT, Annotation, annotate
 from conaae.infer.encoding import Trained
@@ -93,7 +94,8 @@ class ConAAE(BaseModelClass):
         )
         training.check_preset(setup, self._config)
         super().__init__(mdata)
-        self.module = Autoencoders([], 0, self._config)  # its layers' sizes are known only after stages 2 and 3
+        with seeded(0, torch.device("cpu")):
+            self.module = Autoencoders([], 0, self._config)  # its layers' sizes are known only after stages 2 and 3
         self._setup: Setup | None = setup
         self._summary, self._links = setup.summary(), setup.plain_links()
         self._trained: Trained | None = None
@@ -190,7 +192,7 @@ class ConAAE(BaseModelClass):
         accelerator
             As in scvi-tools: ``"auto"`` uses a GPU if there is one.
         devices
-            As in scvi-tools. For several, also pass a DDP ``strategy``.
+            As in scvi-tools. Several train under DDP; in a notebook, add ``strategy="ddp_notebook"``.
         batch_size
             Cells per minibatch.
         lr
@@ -310,7 +312,8 @@ class ConAAE(BaseModelClass):
             The target's features to predict; all by default.
         scale
             ``"normalized"``: log1p of counts per 10,000 for RNA, log1p minus the cell's mean log1p for protein, the
-            probability of being open for ATAC, and the input's units otherwise. ``"counts"`` uses the learned scale factor.
+            probability of being open for ATAC, and the input's units otherwise. ``"counts"`` uses the learned scale
+            factor.
         interval
             The coverage of prediction intervals: 0.5, 0.8, 0.9, 0.95 or 0.99. It needs pairs in the training data.
         groupby
@@ -325,7 +328,7 @@ class ConAAE(BaseModelClass):
         Source cells by target features, NaN for a cell with no measurement.
 
         ``.var["correlation"]``, ``["rmse"]``, ``["mean_rmse"]``
-            On held-out pairs and the normalised scale: the correlation, the error, and the error of predicting the mean.
+            On held-out pairs and the normalised scale: the correlation, the error, and that of predicting the mean.
             NaN if training had no pairs of these modalities.
         ``.layers["lower"]``, ``["upper"]``
             The interval, if one was asked for.
@@ -442,7 +445,8 @@ class ConAAE(BaseModelClass):
         ``mdata.uns["conaae"]``
             The version and the parameters.
 
-        A translation above 500 MB, or a table of more than 2,000 features, is skipped with a line that says how to get it.
+        A translation above 500 MB, or a table of more than 2,000 features, is skipped with a line that says how to
+        get it.
         """
         write_results(self._model(), self._model().wrap(self._data(mdata), None))
 

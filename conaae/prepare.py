@@ -9,10 +9,10 @@ from torch import Tensor
 from conaae.core.chunks import to_tensor
 from conaae.core.linear import canonical_weights
 from conaae.core.pairs import Canonical, Pairs
-from conaae.core.sample import Sample
 from conaae.couple.edges import Claim, Edge, build_edges
 from conaae.project.batches import BatchCorrection
 from conaae.project.projection import Projection
+from conaae.project.sample import Sample
 from conaae.project.side import Side
 from conaae.train.config import Config
 from conaae.train.minibatches import Cells, FullFeatures, Minibatches
@@ -24,6 +24,7 @@ QUIET_COMPONENTS = 8
 QUIET_AXES = 20
 QUIET_RIDGE = 1.0
 PRIVATE_NOISE = 1.7
+FULL_NOISE_SCORES = 64
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,7 @@ def _with_shaped_noise(data: TrainingSet) -> TrainingSet:
     for name, modality in data.modalities.items():
         basis = torch.linalg.qr(torch.cat(shared[modality.number], 1)).Q
         shape = PRIVATE_NOISE * torch.eye(len(basis), device=data.device) - (PRIVATE_NOISE - 1) * basis @ basis.T
+        shape *= min(1.0, len(basis) / FULL_NOISE_SCORES)  # a few scores are hard to learn by heart
         modalities[name] = replace(modality, cells=replace(modality.cells, noise_shape=shape))
     return TrainingSet(modalities, data.edges)
 

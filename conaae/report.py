@@ -72,8 +72,8 @@ def _paired_pictures(model: ConAAE, mdata: MuData, a: str, b: str, cells: pd.Ind
             predicted, observed = predicted_and_observed(trained, mdata, source, target, cells, [feature])
             if np.isfinite(predicted + observed).sum() >= MIN_CELLS:
                 caption = (
-                    f"The {target} feature best predicted from {source}, on training cells. Held out, its correlation is "
-                    f"{np.nanmax(correlations):.2f}, and the median over features is {np.nanmedian(correlations):.2f}"
+                    f"The {target} feature best predicted from {source}, on training cells. Held out, its "
+                    f"correlation is {np.nanmax(correlations):.2f}; the median is {np.nanmedian(correlations):.2f}"
                 )
                 yield caption, pl.predicted_vs_observed(predicted, observed, title=feature, show=False)
 

@@ -7,10 +7,10 @@ import torch
 from conaae.core.chunks import to_array
 from conaae.core.neighbours import kmeans, nearest
 from conaae.project.reduction import Reduction
+from conaae.project.sample import Sample
 from conaae.read.dataset import Measured
 from conaae.read.passes import gather_rows, map_chunks
 from conaae.read.values import CellFacts
-from conaae.core.sample import Sample
 
 POOL_FACTOR = 10
 SURVEY_CLUSTERS = 64

@@ -23,6 +23,7 @@ from conaae.sampling import draw_samples
 from conaae.train.config import Config
 from conaae.train.networks import Autoencoders
 from conaae.train.plan import TrainingPlan
+from conaae.train.processes import of_first_process
 from conaae.train.runner import make_trainer, run
 
 
@@ -61,15 +62,15 @@ def train(
         trainer = make_trainer(plan, accelerator, devices, trainer_options)
         stop = run(trainer, plan)
         names = {name: (own.modality.columns, own.features) for name, own in setup.measured.items()}
-        fitted = fit_heads(data, network.to(device), config, setup.classes, names)
+        fitted = of_first_process(fit_heads(data, network.to(device), config, setup.classes, names), trainer, device)
     history = plan.history()
     logger.info(f"Trained for {len(history['train_loss'])} epochs on {device} in {time.perf_counter() - start:.1f} s.")
     for row in fitted.diagnosis[: len(names) * (len(names) - 1) // 2]:
         if not row["supported"]:
             logger.warning(
-                f"The data does not support aligning {row['modality_a']} with {row['modality_b']}: what ties them is no "
-                "better than chance. No label or translation crosses between them, and their places in the embedding "
-                "are arbitrary. See `diagnose()`."
+                f"The data does not support aligning {row['modality_a']} with {row['modality_b']}: what ties them is "
+                "no better than chance. No label or translation crosses between them, and their places in the "
+                "embedding are arbitrary. See `diagnose()`."
             )
     return Outcome(Trained(setup.options, config, network, fitted), data, trainer, history, stop)
 

@@ -14,6 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import conaae
 from conaae import ConAAE
 from conaae.datasets import simulate
+from conaae.train.config import PRESETS
 from conaae.write.files import write_mudata
 from tests.helpers import CITE, THREE, accuracy, fit, foscttm, join, with_values
 
@@ -29,7 +30,8 @@ def test_it_is_an_scvi_tools_model(model, capsys):
 
 
 def test_history_has_every_term_and_the_loss_falls(model):
-    terms = "reconstruction cross_prediction contrast adversarial discriminator cycle triplet classifier scale".split()
+    terms = [*PRESETS["default"].weights, "discriminator"]
+    assert {"adversarial", "cycle", "contrast", "triplet"} < set(terms)
     assert set(model.history) == {"train_loss", "validation_error", *(f"{term}_loss" for term in terms)}
     for key in ("train_loss", "validation_error"):
         assert model.history[key][key].iloc[-1] < 0.9 * model.history[key][key].iloc[0]

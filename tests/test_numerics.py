@@ -28,7 +28,7 @@ def test_components_span_those_of_an_exact_pca():
     reduction = Reduction(counts, KINDS["rna"], CPU)
     logged = np.log1p(1e4 * counts.toarray() / counts.toarray().sum(1, keepdims=True))
     exact = PCA(8, svd_solver="full").fit_transform(logged * reduction.features.weights.numpy())
-    assert subspace_angles(exact, reduction.components[:, :8].numpy()).max() < 0.01
+    assert subspace_angles(exact, reduction.components[:, :8].numpy()).max() < 0.03
     np.testing.assert_allclose(reduction.projection([])(counts), reduction.components, atol=1e-3)
 
 

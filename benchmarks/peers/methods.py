@@ -15,6 +15,8 @@ import scanpy as sc
 import scipy.sparse as sp
 from anndata import AnnData
 
+from benchmarks.baselines import clr
+
 IMPORTS = {
     "conaae": ["conaae.model"],
     "multivi": ["scvi"],
@@ -30,34 +32,16 @@ def preload(method):
         importlib.import_module(module)
 
 
-def clr(counts):
-    """log1p minus the cell's mean log1p."""
-    logged = np.log1p(counts.toarray() if sp.issparse(counts) else counts)
-    return logged - logged.mean(1, keepdims=True)
-
-
 def conaae(task, limit):
     """conaae with its defaults."""
-    import scvi
-
-    from conaae import ConAAE
-
-    scvi.settings.seed = 0
-    mdata = md.MuData({"rna": task.rna, task.other_name: task.other})
-    ConAAE.setup_mudata(mdata, links=task.links, labels_key={"rna": "cell_type"} if task.setting == "linked" else None)
-    model = ConAAE(mdata)
-    model.train()
+    model = task.fit()
 
     def outputs():
-        rna, other = md.MuData({"rna": task.test_rna}), md.MuData({task.other_name: task.test_other})
-        out = {
-            "rna": model.get_latent_representation(rna, modality="rna"),
-            "other": model.get_latent_representation(other, modality=task.other_name),
-        }
+        out = dict(zip(("rna", "other"), task.embed(model), strict=True))
         if task.setting == "linked":
-            out["labels"] = model.predict(other, modality=task.other_name).to_numpy(str)
+            out["labels"] = model.predict(task.test_other, task.other_name).to_numpy(str)
         elif task.other_name == "prot":
-            out["protein"] = model.translate(rna, source="rna", target="prot").X
+            out["protein"] = model.translate(task.test_rna, source="rna", target="prot").X
         return out
 
     return outputs
@@ -67,7 +51,7 @@ def _time_limit(limit):
     return {"max_time": timedelta(seconds=limit)} if limit else {}
 
 
-def multivi(task, limit):
+def multivi(task, limit, max_epochs=500):
     """MultiVI; each held-out modality goes through its own encoder."""
     import scvi
 
@@ -75,7 +59,7 @@ def multivi(task, limit):
     mdata = md.MuData({"rna": task.rna, task.other_name: task.other})
     scvi.model.MULTIVI.setup_mudata(mdata, modalities={"rna_layer": "rna", "atac_layer": task.other_name})
     model = scvi.model.MULTIVI(mdata, n_genes=task.rna.n_vars, n_regions=task.other.n_vars)
-    model.train(enable_progress_bar=False, **_time_limit(limit))
+    model.train(max_epochs, enable_progress_bar=False, **_time_limit(limit))
 
     def outputs():
         test = md.MuData({"rna": task.test_rna, task.other_name: task.test_other})
@@ -136,9 +120,13 @@ def scglue(task, limit):
         def attach(self, trainer, train_engine, **_):
             start = time.perf_counter()
 
-            @train_engine.on(ignite.engine.Events.EPOCH_COMPLETED)
-            def count(engine):
+            @train_engine.on(ignite.engine.Events.EPOCH_STARTED)
+            def begin(_):
                 epochs.append(time.process_time())
+
+            @train_engine.on(ignite.engine.Events.EPOCH_COMPLETED)
+            def end(engine):
+                epochs[-1] = time.process_time() - epochs[-1]
                 if limit and time.perf_counter() - start > limit / 2:
                     engine.terminate()
 
@@ -166,7 +154,7 @@ def scglue(task, limit):
     def outputs():
         latent = {key: model.encode_data(key, adata) for key, adata in (("rna", rna), ("other", other))}
         unit = {key: z / np.linalg.norm(z, axis=1, keepdims=True) for key, z in latent.items()}  # its metric is cosine
-        return unit | {"epochs": len(epochs), "epoch_cpu_seconds": np.median(np.diff(epochs))}
+        return unit | {"epochs": len(epochs), "epoch_cpu_seconds": min(epochs)}
 
     return outputs
 

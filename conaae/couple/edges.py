@@ -69,10 +69,10 @@ def _test(sides: dict[str, Side], claim: Claim) -> Edge:
         p_values["pairs"] = pairs_p_value(a, b, true_rows)
         if p_values["pairs"] > SIGNIFICANCE:
             raise ValueError(
-                f"The {true_rows.shape[1]:,} cells that {claim.names[0]!r} and {claim.names[1]!r} share by name agree no "
-                f"better than shuffled ones (p = {p_values['pairs']:.2g}): they are probably different cells with reused "
-                "names, or too few to tell. Pass `paired=False` to `setup_mudata` and tie the modalities by labels or "
-                "links; if they are the same cells, check that the names were not reordered."
+                f"The {true_rows.shape[1]:,} cells that {claim.names[0]!r} and {claim.names[1]!r} share by name "
+                f"agree no better than shuffled ones (p = {p_values['pairs']:.2g}): they are probably different cells "
+                "with reused names, or too few to tell. Pass `paired=False` to `setup_mudata` and tie the modalities "
+                "by labels or links; if they are the same cells, check that the names were not reordered."
             )
     if claim.has_labels:
         p_values["labels"] = labels_p_value(a, b)

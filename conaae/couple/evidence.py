@@ -23,7 +23,7 @@ _BEYOND_DOUBT = 20.0
 
 
 def pairs_p_value(a: Side, b: Side, rows: Tensor) -> float:
-    """Could cells that share a name agree this well by chance?"""
+    """The chance that cells which share a name agree this well by luck."""
     rows = rows[:, some_rows(rows.shape[1], MAX_ROWS, rows.device)]
     window = None
     if a.sample.numbered_rows is not None:
@@ -34,7 +34,7 @@ def pairs_p_value(a: Side, b: Side, rows: Tensor) -> float:
 
 
 def labels_p_value(a: Side, b: Side) -> float:
-    """Could the labels that both sides have follow the data this well by chance, on the weaker side?"""
+    """The chance that the labels which both sides have follow the data this well by luck, on the weaker side."""
     p_values = []
     for side, other in ((a, b), (b, a)):
         rows = some(((side.labels >= 0) & torch.isin(side.labels, other.labels)).nonzero()[:, 0], MAX_ROWS)
@@ -47,7 +47,7 @@ def labels_p_value(a: Side, b: Side) -> float:
 
 
 def links_p_value(a: Side, b: Side, links: Links) -> float:
-    """Could features that vary together on one side be linked to ones that do on the other, by chance?"""
+    """The chance that features which vary together on one side are linked to ones that do on the other by luck."""
     even = (torch.ones_like(a.components[:, 0]), torch.ones_like(b.components[:, 0]))
     whitened = whiten((a.components[:, :MAX_COLUMNS], b.components[:, :MAX_COLUMNS]), even)
     ours, theirs = links.profiles((a, b), whitened, even)

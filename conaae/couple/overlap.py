@@ -16,10 +16,11 @@ from conaae.project.side import Side
 
 POOL_CELLS = 2500
 NEIGHBOURS = 8
-TOLERATED_EXCESS = 1.5
+TOLERATED_EXCESS = 1.4
+BALANCING_TURNS = 3
 MIN_WEIGHT = 0.02
-SCARCITY_WEIGHT = 0.04
-MIN_THRESHOLD = 0.2
+SCARCITY_WEIGHT = 0.05
+MIN_THRESHOLD = 0.22
 THRESHOLD_DEVIATIONS = 4.0
 
 
@@ -59,16 +60,24 @@ class Overlap:
         # Thinned to a like composition, a type that is merely more common on one side is no farther from the other.
         kept = [_thinned(self.weights[side][pools[side]], k) for side in (0, 1)]
         near = [views[side][:, kept[1 - side]].topk(k, largest=False) for side in (0, 1)]
-        weights, strangeness = [], []
+        choices = [views[1 - side].topk(k, largest=False).indices for side in (0, 1)]
+        weights, strangeness = list(self.weights), []
+        for side in (0, 1) * BALANCING_TURNS:
+            demand = _demand(sides[side], pools[side], choices[side], weights[1 - side][pools[1 - side]])
+            weights[side] = (TOLERATED_EXCESS * weights[side].mean() * demand).clamp(MIN_WEIGHT, 1)
         for side, (own, pool) in enumerate(zip(sides, pools, strict=True)):
             reach = near[1 - side].values.mean(1)[kept[1 - side]]
             gap = own.smooth(near[side].values.mean(1) - reach[near[side].indices].mean(1), pool)
-            chosen = views[1 - side].topk(k, largest=False).indices.ravel()
-            demand = own.smooth(sum_by(torch.full_like(chosen, len(pool)) / len(chosen), chosen, len(pool)), pool)
-            weights.append((TOLERATED_EXCESS * demand).clamp(MIN_WEIGHT, 1))
+            demand = _demand(own, pool, choices[side], gap.new_ones(len(choices[side])))
             score = gap - SCARCITY_WEIGHT * demand.clamp(min=MIN_WEIGHT).log()
             strangeness.append(torch.where(certain[side], 0, score / _threshold(score, weights[side])))
         return Overlap((weights[0], weights[1]), (strangeness[0], strangeness[1]))
+
+
+def _demand(side: Side, pool: Tensor, choices: Tensor, chooser_weights: Tensor) -> Tensor:
+    """How often cells like each cell are among the other side's nearest; 1 on average."""
+    votes = chooser_weights.repeat_interleave(choices.shape[1])
+    return side.smooth(sum_by(votes * (len(pool) / votes.sum()), choices.ravel(), len(pool)), pool)
 
 
 def _thinned(weights: Tensor, at_least: int) -> Tensor:

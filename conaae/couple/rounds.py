@@ -20,6 +20,7 @@ SHARED_RIDGE = 0.5
 ROUNDS = 6
 ROUNDS_FROM_PAIRS = 3
 OVERLAP_ROUNDS = 3
+ALIKE_COMPOSITION = 0.9
 LINK_SHARE = 0.3
 BLUR = 0.025
 CELLS_FOR_FULL_SHARPNESS = 4000
@@ -61,7 +62,13 @@ def couple(
         pairs = Pairs.even(true_rows)
     # Rounds past these drift: with no anchor but the pairs, CCA and transport start to confirm each other's noise.
     n_rounds = ROUNDS if use_labels or links is not None else ROUNDS_FROM_PAIRS
-    blur = BLUR * min(8.0, max(1.0, CELLS_FOR_FULL_SHARPNESS / min(map(len, sides))))
+    # With few cells and no links to correct them, sharp pairs would be noise.
+    blur = BLUR * (1.0 if links else min(8.0, max(1.0, CELLS_FOR_FULL_SHARPNESS / min(map(len, sides)))))
+    # Unequal composition puts the two sides' centres apart, which skews the links' space until the weights settle.
+    for _ in range(OVERLAP_ROUNDS if links and not fully_labelled else 0):
+        overlap = overlap.remeasured(sides, links.embed(sides, scores, overlap.weights), certain)
+        if min(float(weights.mean()) for weights in overlap.weights) > ALIKE_COMPOSITION:
+            break
     for number in range(n_rounds):
         linked = None if links is None else links.embed(sides, scores, overlap.weights)
         spaces = _joined(linked, None if pairs is None else _shared_space(scores, pairs))

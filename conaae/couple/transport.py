@@ -7,7 +7,7 @@ from conaae.core.pairs import Both, Pairs
 
 BLOCK_CELLS = 1600
 ITERATIONS = 20
-MARGINAL_STRENGTH = 1.0
+MARGINAL_STRENGTH = 0.3
 DRAWS = 4
 _FLOOR = 1e-30
 

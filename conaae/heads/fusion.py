@@ -9,14 +9,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from conaae.core.linear import TINY
 from conaae.core.neighbours import some_rows
 from conaae.core.state import State
-from conaae.prepare import TrainingSet
+from conaae.prepare import Prepared, TrainingSet
 from conaae.train.networks import Autoencoders
 
 MAX_PAIRS = 2000
 LEADING_SCORES = 8
-SHARPNESS = 6.0
+SHARPNESS = 2.0
 LARGEST_LOGIT = 3.0
 
 
@@ -39,22 +40,19 @@ def fit_gates(data: TrainingSet, network: Autoencoders, latent: dict[str, Tensor
     for edge in (edge for edge in data.edges if edge.true_rows.shape[1]):
         rows = edge.true_rows[:, some_rows(edge.true_rows.shape[1], MAX_PAIRS, edge.true_rows.device)]
         both = [(data.modalities[name], own) for name, own in zip(edge.names, rows, strict=True)]
-        errors = [
-            torch.stack(
-                [
-                    (network.decode(x.number, latent[name][own])[:, :-1] - x.cells.inputs[theirs]).square().sum(1)
-                    for x, theirs in both
-                ]
-            )
-            .sum(0)
-            .add(1e-6)
-            .log()
-            for name, own in zip(edge.names, rows, strict=True)
-        ]
+        sources = [latent[name][own] for name, own in zip(edge.names, rows, strict=True)]
+        errors = torch.stack([_errors(network, sources, *target) for target in both]).sum(0).add(1e-6).log()
         for side, (name, (modality, own)) in enumerate(zip(edge.names, both, strict=True)):
             clues[name].append(_clues(modality.cells.scores[own], latent[name][own]))
             advantages[name].append((errors[1 - side] - errors[side]) / 2)
     return {name: _regress(torch.cat(clues[name]), SHARPNESS * torch.cat(advantages[name])) for name in clues}
+
+
+def _errors(network: Autoencoders, sources: list[Tensor], target: Prepared, rows: Tensor) -> Tensor:
+    """Sources x cells. A column counts by the share of it that both sources recover, so that noise does not."""
+    truth = target.cells.inputs[rows]
+    squares = torch.stack([(network.decode(target.number, x)[:, :-1] - truth).square() for x in sources])
+    return squares @ (1 - squares.mean(1).amax(0) / truth.square().mean(0).clamp(min=TINY)).clamp(min=0)
 
 
 def _clues(scores: Tensor, latent: Tensor) -> Tensor:

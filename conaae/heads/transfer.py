@@ -6,6 +6,7 @@ from torch.nn.functional import one_hot
 
 from conaae.core.graph import spread
 from conaae.core.pairs import Pairs
+from conaae.couple.evidence import SIGNIFICANCE, labels_p_value
 from conaae.heads.labels import NearestLabels, SoftmaxLabels
 from conaae.heads.novelty import Novelty
 from conaae.prepare import TrainingSet
@@ -17,7 +18,7 @@ def fit_label_heads(
     data: TrainingSet, latent: dict[str, Tensor], n_classes: int, by_nearest_cell: bool
 ) -> dict[str, tuple[LabelHead, Novelty]]:
     """Heads for each modality that has labels, or that supported edges tie to one that has."""
-    labelled = [name for name, modality in data.modalities.items() if modality.cells.has_labels]
+    labelled = [name for name in data.modalities if _has_usable_labels(data, name)]
     labelled.sort(key=lambda name: -float((data.modalities[name].cells.labels >= 0).float().mean()))
     order = spread(labelled, [edge.names for edge in data.edges if edge.is_supported])
     targets = {name: _given(data.modalities[name].cells.labels, n_classes) for name in order}
@@ -42,6 +43,13 @@ def fit_label_heads(
         guessed = head(latent[name]) * (novelty[name] < 1)[:, None]
         targets[name] = torch.where(classes[:, None] >= 0, targets[name], guessed)
     return heads
+
+
+def _has_usable_labels(data: TrainingSet, name: str) -> bool:
+    """Where no alignment is supported, the modality's own labels may be the cause."""
+    modality = data.modalities[name]
+    is_aligned = any(edge.is_supported for edge in data.edges if name in edge.names)
+    return modality.cells.has_labels and (is_aligned or labels_p_value(modality.side, modality.side) <= SIGNIFICANCE)
 
 
 def _given(labels: Tensor, n_classes: int) -> Tensor:

@@ -79,7 +79,7 @@ def why_not_fused(model: Trained, mdata: MuData) -> str | None:
     """The reason, if a row of the MuData is not one cell."""
     cells = [mdata.mod[name].obs_names for name in model.held_by(mdata)]
     if not model.options.paired and not cells[0].append(cells[1:]).is_unique:
-        return "The model was set up with `paired=False`, but modalities share cell names, so the MuData merges their rows."
+        return "With `paired=False`, equal names are different cells, but the MuData merges their rows."
     return None
 
 
@@ -90,8 +90,8 @@ def fuse(model: Trained, mdata: MuData, parts: list[Rows]) -> Annotation:
         rows = cells.get_indexer(part.cells) if cells.is_unique else np.array([-1])
         if (rows < 0).any():
             raise ValueError(
-                f"`mdata.obs_names` is out of date: it repeats names or lacks {examples(part.cells.difference(cells), 3)}. "
-                "Call `mdata.update()`."
+                "`mdata.obs_names` is out of date: it repeats names or lacks "
+                f"{examples(part.cells.difference(cells), 3)}. Call `mdata.update()`."
             )
         for key, values in part.values.items():
             if key not in totals:

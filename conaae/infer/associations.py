@@ -22,7 +22,7 @@ def feature_associations(
     head, projection = translator(model, source, target), model.modality(source).projection
     if source in model.options.use_rep or head.landmarks is None:
         raise ValueError(
-            f"Associations need the model's own projection of {source!r}: train the default preset without `use_rep=` for it."
+            f"Associations need the model's own projection of {source!r}. Train the default preset without `use_rep=`."
         )
     if n_top < 1:
         raise ValueError(f"`n_top` must be 1 or more, not {n_top!r}.")

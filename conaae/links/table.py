@@ -74,7 +74,7 @@ def check_table(table: pd.DataFrame, modalities: Sequence[str]) -> pd.DataFrame:
     if (bad := ~np.isfinite(weights)).any():
         raise ValueError(
             f"{bad.sum():,} link weights are not finite numbers: {examples(given[bad])}, first for "
-            f"{examples(table[names].iloc[bad.argmax()])}. Write each as a plain number with a decimal point, like -0.5."
+            f"{examples(table[names].iloc[bad.argmax()])}. Write each as a number with a decimal point, like -0.5."
         )
     return table[names].astype(object).map(str, na_action="ignore").assign(weight=weights).reset_index(drop=True)
 

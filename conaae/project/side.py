@@ -9,12 +9,12 @@ from torch import Tensor
 from conaae.core.chunks import Chunk, dense
 from conaae.core.linear import TINY
 from conaae.core.neighbours import kmeans, squared_distances
-from conaae.core.sample import Sample
 from conaae.core.state import State
 from conaae.project.batches import BatchFit
 from conaae.project.features import FeatureMatrix
 from conaae.project.panels import Panel
 from conaae.project.reduction import Guide, Reduction
+from conaae.project.sample import Sample
 
 MAX_NEIGHBOURHOODS = 40
 CELLS_PER_NEIGHBOURHOOD = 40

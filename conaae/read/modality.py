@@ -103,7 +103,7 @@ def _layout(features: pd.Index, expected: list[str], kind: Kind, where: str) -> 
         raise ValueError(
             f"{where} has only {n_shared:,} of the model's {len(expected):,} features. The model's include "
             f"{examples(pd.Index(expected).difference(features), 3)}; these data have "
-            f"{examples(features[found < 0], 3) or 'no others'}. Use the same names (symbols or IDs) and the same peaks."
+            f"{examples(features[found < 0], 3) or 'no others'}. Use the same names (symbols or IDs) and peaks."
         )
     if n_shared < max(len(expected), len(features)):
         logger.info(

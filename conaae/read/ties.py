@@ -125,9 +125,9 @@ def _check_spelling(measured: dict[str, Measured]) -> None:
             )
         if ours and theirs and not ours & theirs:
             raise ValueError(
-                f"Modalities {a.modality.name!r} and {b.modality.name!r} share no label: one has {examples(a.classes)}, "
-                f"the other {examples(b.classes)}. Use one set of names, or take the labels from one side with "
-                f"`labels_key={{{a.modality.name!r}: ...}}`."
+                f"Modalities {a.modality.name!r} and {b.modality.name!r} share no label: one has "
+                f"{examples(a.classes)}, the other {examples(b.classes)}. Use one set of names, or take the labels "
+                f"from one side with `labels_key={{{a.modality.name!r}: ...}}`."
             )
 
 

@@ -50,7 +50,7 @@ class Config(State):
     # None sets the noise from the number of cells.
     input_noise: float | None = 0.0
     margin: float = 0.3
-    temperature: float = 0.07
+    temperature: float = 0.05
     generator_steps: int = 1
     discriminator_steps: int = 1
     guided_scores: bool = False
@@ -74,15 +74,16 @@ PRESETS = {
         weights={
             "reconstruction": 0.15,
             "cross_prediction": 0.15,
+            "alignment": 0.5,
             "contrast": 1.0,
-            "adversarial": 0.02,
+            "adversarial": 0.01,
             "cycle": 0.02,
             "triplet": 0.05,
             "classifier": 0.3,
             "scale": 0.05,
         },
         batch_size=256,
-        learning_rate=4e-3,
+        learning_rate=7e-3,
         max_epochs=60,
         hidden=[128],
         published=False,

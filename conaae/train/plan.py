@@ -14,6 +14,7 @@ from conaae.train.config import Config
 from conaae.train.minibatches import Minibatches
 from conaae.train.networks import Autoencoders
 from conaae.train.objective import Neighbourhood, Step, active_terms
+from conaae.train.processes import of_first_process
 
 WARMUP_STEPS = 20
 # The default's input noise is this over the root of the number of cells, within the range.
@@ -56,6 +57,7 @@ class TrainingPlan(LightningModule):
         self.good_weights = self._copy_of_weights()
         self._rows: list[Tensor] = []
         self._values: list[Tensor] = []
+        self._freeze_unused_weights()
 
     def history(self) -> dict[str, list[float]]:
         """Each term's mean, their weighted sum and the validation error, for every finished epoch."""
@@ -75,7 +77,11 @@ class TrainingPlan(LightningModule):
         return adam(self.parameters(), config.learning_rate, config.betas, weight_decay=config.weight_decay, fused=True)
 
     def on_train_start(self) -> None:
-        """Give each process its own minibatches."""
+        """Give each process the first one's cells, and its own minibatches of them."""
+        own = of_first_process(
+            (self.minibatches, self._validation_pairs, self._neighbourhoods), self.trainer, self.device
+        )
+        self.minibatches, self._validation_pairs, self._neighbourhoods = own
         seed_torch(self._seed + 1 + self.global_rank, self.device)
         self.network.train()
 
@@ -122,6 +128,13 @@ class TrainingPlan(LightningModule):
         error = self._validation_error()
         self.record[self.current_epoch] = torch.cat([values.mean(0), error[None]])
         self.log("validation_error", error, batch_size=1, sync_dist=True)
+
+    def _freeze_unused_weights(self) -> None:
+        """DDP waits for a gradient of every weight that asks for one."""
+        weights = list(self.network.eval().requires_grad_().parameters())
+        total = self.loss([rows[0] for rows in self.minibatches.draw_epoch()])[0]
+        for weight, gradient in zip(weights, torch.autograd.grad(total, weights, allow_unused=True), strict=True):
+            weight.requires_grad_(gradient is not None)
 
     def _rest_one_player(self, number: int) -> None:
         # The last of the k1 generator steps shares its backward pass with the first of the k2 discriminator steps.

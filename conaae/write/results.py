@@ -83,8 +83,8 @@ def _translations(model: Trained, mdata: MuData, source: str, target: str) -> li
     if too_large or (as_table and too_wide):
         logger.info(
             f"{target} from {source} ({len(cells):,} cells by {len(features):,} features) does not fit in the MuData"
-            f"{'' if too_large else ' as a table'}. Get it with `model.translate(source={source!r}, target={target!r})`, "
-            "adding `features=` or `output=` if it is large."
+            f"{'' if too_large else ' as a table'}. Get it with "
+            f"`model.translate(source={source!r}, target={target!r})`, adding `features=` or `output=` if it is large."
         )
     as_table = as_table and not too_wide
     if too_large or not (as_layer or as_table):

@@ -70,12 +70,12 @@ class Saved(State):
                 for older in range(number, FORMAT):
                     model = MIGRATIONS[older](model)
                 return cls(**from_plain(model["fields"], device))
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001  # a foreign file can fail in any way
             raise ValueError(
-                f"{path} is not a whole ConAAE model: it is truncated or damaged, was saved by another program, or holds "
-                f"pickled objects, which are never loaded ({type(error).__name__}). Copy or save it again."
+                f"{path} is not a whole ConAAE model: it is truncated or damaged, was saved by another program, or "
+                f"holds pickled objects, which are never loaded ({type(error).__name__}). Copy or save it again."
             ) from None
         raise ValueError(
-            f"{path} has format {number}, from conaae {contents.get('conaae_version')}; this version reads up to format "
-            f"{FORMAT}. Upgrade conaae."
+            f"{path} has format {number}, from conaae {contents.get('conaae_version')}; this version reads up to "
+            f"format {FORMAT}. Upgrade conaae."
         )

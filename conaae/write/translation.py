@@ -7,6 +7,7 @@ import h5py
 import pandas as pd
 import zarr
 from anndata import AnnData
+from anndata.io import write_elem
 
 from conaae.infer.translation import BLOCK_VALUES, PREDICTION, Translation
 from conaae.read.files import storable_text
@@ -21,8 +22,8 @@ def write_translation(translation: Translation, path: Path, overwrite: bool) -> 
     is_zarr, shape = path.suffix == ".zarr", (len(translation.cells), len(translation.var))
     frame = AnnData(obs=pd.DataFrame(index=translation.cells), var=translation.var)
     with atomic(path) as draft, storable_text():
-        frame.write_zarr(draft) if is_zarr else frame.write_h5ad(draft)
-        with nullcontext(zarr.open_group(draft, use_consolidated=False)) if is_zarr else h5py.File(draft, "a") as store:
+        with nullcontext(zarr.open_group(draft, mode="w")) if is_zarr else h5py.File(draft, "w") as store:
+            write_elem(store, "/", frame)
             arrays = {}
             for layer in translation.layers:
                 name = layer if layer == PREDICTION else f"layers/{layer}"
@@ -37,5 +38,3 @@ def write_translation(translation: Translation, path: Path, overwrite: bool) -> 
             for rows, values in translation.blocks():
                 for layer, array in values.items():
                     arrays[layer][rows] = array
-        if is_zarr:
-            zarr.consolidate_metadata(draft)
