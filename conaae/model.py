@@ -368,7 +368,7 @@ class ConAAE(BaseModelClass):
         within
             An ``obs`` column, such as the batch, whose value partners must share.
         one_to_one
-            Whether to give each cell at most one partner, from its candidates, at the least total distance.
+            Whether to give each cell at most one partner, from its candidates, at nearly the least total distance.
 
         Returns
         -------

@@ -15,7 +15,7 @@ PROBED_LISTS = 12
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
     """Between each row of `a` and each row of `b`."""
-    return torch.addmm(b.square().sum(1), a, b.T, alpha=-2).add_(a.square().sum(1, keepdim=True)).clamp_min(0)
+    return torch.addmm(b.square().sum(1), a, b.T, alpha=-2).add_(a.square().sum(1, keepdim=True)).clamp_min_(0)
 
 
 def distance_blocks(a: Tensor, b: Tensor) -> Iterator[tuple[slice, Tensor]]:

@@ -18,13 +18,13 @@ GUIDED_SCORES = 24
 SHARED_RANK = 24
 SHARED_RIDGE = 0.5
 ROUNDS = 6
-ROUNDS_FROM_PAIRS = 3
+ROUNDS_FROM_PAIRS = 2
 OVERLAP_ROUNDS = 3
 ALIKE_COMPOSITION = 0.9
-LINK_SHARE = 0.3
-BLUR = 0.025
+LINK_SHARE = 0.2
+BLUR = 0.02
 CELLS_FOR_FULL_SHARPNESS = 4000
-TRUE_PAIR_SHARE = 0.25
+TRUE_PAIR_SHARE = 0.35
 PAIRS_FOR_A_START = 50
 
 
@@ -125,7 +125,7 @@ def _with_true(inferred: Pairs, true_rows: Tensor) -> Pairs:
     if not n_true:
         return inferred
     n_cells = min(len(rows.unique()) for rows in inferred.rows)
-    # A true pair counts for a few inferred ones, but a handful must not become a quarter of every minibatch.
+    # A true pair counts for a few inferred ones, but a handful must not become a third of every minibatch.
     share = max(min(TRUE_PAIR_SHARE, 5 * n_true / n_cells), min(0.9, n_true / n_cells))
     return inferred.mixed_with(Pairs.even(true_rows), share)
 

@@ -1,13 +1,15 @@
 """How much a modality tells about one cell, for the fused row of a paired cell.
 
-A latent row is worth more if the decoders recover more of everything measured in that cell from it. That is known for
-paired training cells, and a gate learns to predict it from the one modality.
+A latent row is worth more if the decoders recover more of everything measured in that cell from it, and if the cell's
+own values bear it out, which those of a noisy cell do not. Both are known for paired training cells, and a gate learns
+to predict them from the one modality.
 """
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from conaae.core.linear import TINY
 from conaae.core.neighbours import some_rows
@@ -17,7 +19,6 @@ from conaae.train.networks import Autoencoders
 
 MAX_PAIRS = 2000
 LEADING_SCORES = 8
-SHARPNESS = 2.0
 LARGEST_LOGIT = 3.0
 
 
@@ -44,8 +45,10 @@ def fit_gates(data: TrainingSet, network: Autoencoders, latent: dict[str, Tensor
         errors = torch.stack([_errors(network, sources, *target) for target in both]).sum(0).add(1e-6).log()
         for side, (name, (modality, own)) in enumerate(zip(edge.names, both, strict=True)):
             clues[name].append(_clues(modality.cells.scores[own], latent[name][own]))
-            advantages[name].append((errors[1 - side] - errors[side]) / 2)
-    return {name: _regress(torch.cat(clues[name]), SHARPNESS * torch.cat(advantages[name])) for name in clues}
+            decoded = normalize(network.decode(modality.number, sources[side])[:, :-1])
+            support = (decoded * modality.cells.inputs[own]).sum(1).square().add(1).log()
+            advantages[name].append(errors[1 - side] - errors[side] + support - support.mean())
+    return {name: _regress(torch.cat(clues[name]), torch.cat(advantages[name])) for name in clues}
 
 
 def _errors(network: Autoencoders, sources: list[Tensor], target: Prepared, rows: Tensor) -> Tensor:

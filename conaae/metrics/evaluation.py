@@ -9,6 +9,7 @@ import pandas as pd
 from mudata import MuData
 from sklearn.metrics import f1_score
 
+from conaae.infer.observed import predicted_and_observed
 from conaae.metrics import alignment, embedding, prediction
 from conaae.read.columns import find_column
 from conaae.read.dataset import read_labels
@@ -25,7 +26,7 @@ def evaluate(model: "ConAAE", mdata: MuData, labels_key: str | None = None) -> p
     """Score a model on cells that it was not trained on.
 
     Each modality is embedded alone. Scores that need pairs or labels appear where the data has them. Large data is
-    scored on 5,000 evenly spaced cells, and translations on 2,000 evenly spaced features.
+    scored on a fixed sample of 5,000 cells, and translations on one of 2,000 features.
 
     Parameters
     ----------
@@ -40,6 +41,8 @@ def evaluate(model: "ConAAE", mdata: MuData, labels_key: str | None = None) -> p
     -------
     Columns ``metric``, ``source``, ``target``, ``value`` and ``n_cells``.
     """
+    mdata = model._model().wrap(mdata, None)
+    mdata = mdata[_sample(mdata.n_obs, MAX_CELLS)] if mdata.n_obs > MAX_CELLS else mdata
     latent, labels = {}, {}
     for name in model._model().held_by(mdata):
         rows = pd.DataFrame(model.get_latent_representation(mdata, name), mdata.mod[name].obs_names)
@@ -56,27 +59,23 @@ def evaluate(model: "ConAAE", mdata: MuData, labels_key: str | None = None) -> p
     for a, b in combinations(latent, 2):
         scores += _alignment_scores(a, b, latent, labels)
     for source, target in permutations(latent, 2):
-        cells = _thinned(latent[source].index.intersection(latent[target].index), MAX_CELLS)
+        cells = latent[source].index.intersection(latent[target].index)
         if len(cells) > 1 and target in model._model().modality(source).translators:
             scores += _translation_scores(model, mdata, source, target, cells)
     return pd.DataFrame(scores, columns=["metric", "source", "target", "value", "n_cells"])
 
 
-def _thinned(names: pd.Index, at_most: int) -> pd.Index:
-    return names[np.linspace(0, len(names) - 1, min(len(names), at_most)).astype(int)]
+def _sample(n_items: int, at_most: int) -> np.ndarray:
+    """Some positions, drawn with a fixed seed: an even stride could fall in step with the data's order."""
+    return np.sort(np.random.default_rng(0).permutation(n_items)[:at_most])
 
 
 def _label_scores(
     model: "ConAAE", mdata: MuData, name: str, latent: pd.DataFrame, labels: pd.Series
 ) -> Iterator[Score]:
     if 1 < labels.nunique() < len(labels):
-        yield (
-            "label_conservation",
-            name,
-            name,
-            embedding.label_conservation(latent.loc[labels.index], labels),
-            len(labels),
-        )
+        conservation = embedding.label_conservation(latent.loc[labels.index], labels)
+        yield "label_conservation", name, name, conservation, len(labels)
     if len(labels) and model._model().fitted.classes:
         truth, guess = labels.to_numpy(str), model.predict(mdata, name)[labels.index].to_numpy(str)
         yield "label_accuracy", name, name, float((truth == guess).mean()), len(truth)
@@ -84,17 +83,17 @@ def _label_scores(
 
 
 def _alignment_scores(a: str, b: str, latent: dict[str, pd.DataFrame], labels: dict[str, pd.Series]) -> Iterator[Score]:
-    sides = [latent[name].loc[_thinned(latent[name].index, MAX_CELLS)] for name in (a, b)]
+    sides = [latent[a], latent[b]]
     modalities = np.repeat([a, b], [len(side) for side in sides])
     yield "modality_mixing", a, b, embedding.modality_mixing(np.vstack(sides), modalities), len(modalities)
-    cells = _thinned(latent[a].index.intersection(latent[b].index), MAX_CELLS)
+    cells = latent[a].index.intersection(latent[b].index)
     if len(cells) > 1:
         both = latent[a].loc[cells], latent[b].loc[cells]
         yield "foscttm", a, b, alignment.foscttm(*both), len(cells)
         for k in (10, 50):
             yield f"recall_at_{k}", a, b, alignment.recall_at_k(*both, k), len(cells)
     if len(labels[a]) and len(labels[b]):
-        query, reference = (labels[name][_thinned(labels[name].index, MAX_CELLS)] for name in (b, a))
+        query, reference = labels[b], labels[a]
         accuracy = alignment.nearest_label_accuracy(
             latent[b].loc[query.index], latent[a].loc[reference.index], query, reference
         )
@@ -102,19 +101,12 @@ def _alignment_scores(a: str, b: str, latent: dict[str, pd.DataFrame], labels: d
 
 
 def _translation_scores(model: "ConAAE", mdata: MuData, source: str, target: str, cells: pd.Index) -> Iterator[Score]:
-    from conaae.infer.observed import predicted_and_observed
-
     own = model._model().modality(target)
-    features = list(_thinned(pd.Index(own.features), MAX_FEATURES))
+    features = [own.features[place] for place in _sample(len(own.features), MAX_FEATURES)]
     predicted, observed = predicted_and_observed(model._model(), mdata, source, target, cells, features)
     yield "rmse", source, target, prediction.rmse(predicted, observed), len(cells)
-    yield (
-        "mean_correlation",
-        source,
-        target,
-        float(np.nanmean(prediction.feature_correlation(predicted, observed))),
-        len(cells),
-    )
+    correlations = prediction.feature_correlation(predicted, observed)
+    yield "mean_correlation", source, target, float(np.nanmean(correlations)), len(cells)
     if own.feature_kind == "atac":
         yield "auprc", source, target, float(prediction.auprc(predicted, observed)), len(cells)
     rows, columns = (mdata.mod[name].obs_names.get_indexer(cells) for name in (source, target))

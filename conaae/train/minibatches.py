@@ -74,8 +74,10 @@ class Minibatches:
         self.cells = cells
         self._pairs = {key: value for key, value in pairs.items() if len(value)}
         self.n_cells = max(int((~own.held_out).sum()) for own in cells)
-        self._batch_size = batch_size = min(batch_size, self.n_cells)
         self.steps_per_epoch = math.ceil(self.n_cells / batch_size)
+        # A modality with several partners gives each fewer rows, or a step would grow with the cube of their number.
+        most_partners = max(sum(modality in key for key in self._pairs) for modality in range(len(cells)))
+        self._batch_size = batch_size = max(2, min(2 * batch_size // (1 + max(1, most_partners)), self.n_cells))
         self.meetings: list[Meeting] = []
         self.apart_rows: list[slice] = []
         self._pools: list[list[tuple[Tensor, int]]] = []
