@@ -57,7 +57,7 @@ def plain_pass(path):
 
 
 def run(path, setting):
-    """The costs, and the rare type's share of the ATAC cells that lie nearest to its RNA cells."""
+    """The costs, and the rare type's share of the cells that lie nearest to the centre of its RNA cells."""
     row, mdata = {}, md.read_h5mu(path, backed="r")
     with timed(row, "setup s"):
         ConAAE.setup_mudata(
@@ -70,7 +70,8 @@ def run(path, setting):
         rna, atac = (model.get_latent_representation(modality=name) for name in FEATURES)
     row["peak GB"] = peak_gb()
     rare = (mdata["rna"].obs["cell_type"] == RARE).to_numpy()
-    row["rare type found"] = float(rare[np.argsort(-atac @ rna[rare].mean(0))[: rare.sum()]].mean())
+    for name, latent in (("RNA", rna), ("ATAC", atac)):
+        row[f"rare type, {name}"] = float(rare[np.argsort(-latent @ rna[rare].mean(0))[: rare.sum()]].mean())
     return row
 
 

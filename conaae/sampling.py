@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import torch
+from torch.nn.functional import normalize
 
-from conaae.core.chunks import to_array
+from conaae.core.chunks import Chunk, to_array
 from conaae.core.neighbours import kmeans, nearest
 from conaae.project.reduction import Reduction
 from conaae.project.sample import Sample
@@ -14,7 +15,8 @@ from conaae.read.values import CellFacts
 
 POOL_FACTOR = 10
 SURVEY_CLUSTERS = 64
-OUTLYING_SHARE = 0.005
+SURVEY_COMPONENTS = 24
+OUTLIERS_SHARE_OF_QUOTA = 0.03
 
 
 def draw_samples(
@@ -57,7 +59,7 @@ def _subsample(
             members = [(side, rows[:, column]) for column, side in enumerate(sides) if holds[pattern, column]]
             labels = [pd.factorize(side.labels.to_numpy()[own[cells]])[0] + 1 for side, own in members]
             pool = _favour_rare(labels, POOL_FACTOR * quota, rng)
-            clusters = [_survey(side, own[cells[pool]], quota // 2, rng, device) for side, own in members]
+            clusters = [_survey(side, own[cells[pool]], quota, rng, device) for side, own in members]
             cells = cells[pool[_favour_rare([*clusters, *(label[pool] for label in labels)], quota, rng)]]
         chosen.append(cells)
     return np.sort(np.concatenate(chosen))
@@ -69,19 +71,23 @@ def _favour_rare(groupings: list[np.ndarray], n_cells: int, rng: np.random.Gener
     return np.sort(np.argsort(rng.exponential(size=len(smallest)) * np.sqrt(smallest))[:n_cells])
 
 
-def _survey(
-    side: Measured, rows: np.ndarray, n_pilot: int, rng: np.random.Generator, device: torch.device
-) -> np.ndarray:
-    """Rough clusters from a pilot projection, with the cells that fit none as a cluster of their own."""
+def _survey(side: Measured, rows: np.ndarray, quota: int, rng: np.random.Generator, device: torch.device) -> np.ndarray:
+    """Rough clusters from a pilot projection. A type too rare for the pilot fits none, so each misfit is its own."""
     matrix = side.modality.matrix
-    pilot = Reduction(gather_rows(matrix, rng.permutation(rows)[: max(n_pilot, 2)]), matrix.layout.kind, device)
-    projection, centres = pilot.projection([]), kmeans(pilot.components, SURVEY_CLUSTERS)
+    values = gather_rows(matrix, rng.permutation(rows)[: max(quota // 2, 2)])
+    pilot = Reduction(values, matrix.layout.kind, device, SURVEY_COMPONENTS)
+    projection, centres = pilot.projection([]), normalize(kmeans(normalize(pilot.components), SURVEY_CLUSTERS))
     wanted = np.zeros(len(matrix.cells), bool)
     wanted[rows] = True
-    parts = map_chunks(lambda chunk, _: nearest(projection(chunk), centres, 1), matrix, "Surveying", wanted=wanted)
-    found = [part for _, part in parts]
+
+    def place(chunk: Chunk, _: None) -> tuple[torch.Tensor, torch.Tensor]:
+        return nearest(normalize(projection(chunk)), centres, 1)
+
+    found = [part for _, part in map_chunks(place, matrix, "Surveying", wanted=wanted)]
     distance, cluster = (to_array(torch.cat(field))[rows.argsort().argsort(), 0] for field in zip(*found, strict=True))
-    return np.where(distance > np.quantile(distance, 1 - OUTLYING_SHARE), len(centres), cluster)
+    misfits = np.argsort(-distance)[: int(OUTLIERS_SHARE_OF_QUOTA * quota)]
+    cluster[misfits] = len(centres) + np.arange(len(misfits))
+    return cluster
 
 
 def _read(side: Measured, row_by_cell: np.ndarray, classes: list[str]) -> Sample:

@@ -1,8 +1,4 @@
 import pickle
-import threading
-from contextlib import contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import mudata
 import numpy as np
@@ -10,17 +6,7 @@ import pandas as pd
 import pytest
 
 from conaae import datasets
-from tests.helpers import DATA, THREE, needs_data
-
-
-@contextmanager
-def served(folder):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+from tests.helpers import DATA, THREE, needs_data, served
 
 
 def test_simulate_follows_its_arguments():

@@ -33,13 +33,13 @@ class Guide:
 class Reduction:
     """One modality's training cells, reduced by randomised SVD."""
 
-    def __init__(self, values: Chunk, kind: Kind, device: torch.device) -> None:
+    def __init__(self, values: Chunk, kind: Kind, device: torch.device, n_components: int = N_COMPONENTS) -> None:
         self._kind, self._values = kind, values
         self.panel = Panel.fit(dense(values)) if kind.has_panels else None
         self.completed = values if self.panel is None else self.panel.complete(dense(values))
         self.features = FeatureMatrix(kind.signal(self.completed), kind, device)
         n_cells, n_features = self.features.shape
-        rank = min(n_features if kind.is_reduced else N_COMPONENTS, n_features, n_cells - 1)
+        rank = min(n_features if kind.is_reduced else n_components, n_features, n_cells - 1)
         self._basis, self._scores, variance = _truncated_svd(self.features, rank)
         self._drops_something = rank < n_features - 1 and not kind.is_reduced
         self._scales = _half_whitening(variance, NOISE_SUBTRACTED * variance[-1] if self._drops_something else 0)
