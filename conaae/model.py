@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NoReturn, Self
+from typing import Any, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ from conaae.write.saved import Saved
 from conaae.write.translation import write_translation
 
 MODEL_FILE, DATA_FILE = "model.pt", "mdata.h5mu"
-Data = MuData | AnnData | None
+Data: TypeAlias = MuData | AnnData | None
 
 
 class ConAAE(BaseModelClass):

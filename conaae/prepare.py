@@ -114,8 +114,8 @@ def _with_shaped_noise(data: TrainingSet) -> TrainingSet:
     for both, pairs in data.pairs(held_out=False).items():
         if len(pairs):
             canonical = Canonical.fit((cells[both[0]].scores, cells[both[1]].scores), pairs, QUIET_AXES, QUIET_RIDGE)
-            for modality, axes in zip(both, canonical.axes, strict=True):
-                shared[modality].append(axes)
+            for number, axes in zip(both, canonical.axes, strict=True):
+                shared[number].append(axes)
     modalities = {}
     for name, modality in data.modalities.items():
         basis = torch.linalg.qr(torch.cat(shared[modality.number], 1)).Q

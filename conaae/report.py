@@ -40,6 +40,7 @@ def _pictures(model: ConAAE, mdata: MuData) -> Iterator[Picture]:
     trained = model._model()
     colourings = ["modality", *([result_column(trained, keys.LABEL)] if trained.fitted.classes else [])]
     maps = pl.embedding(mdata, colourings, method="tsne", max_cells=MAP_POINTS, show=False)
+    assert isinstance(maps, list)
     yield from zip(("Joint embedding by modality (t-SNE)", "Joint embedding by predicted label"), maps, strict=False)
     yield "Diagnosis", pl.diagnosis(model, show=False)
     yield "Training", pl.history(model, show=False)
@@ -80,6 +81,6 @@ def _paired_pictures(model: ConAAE, mdata: MuData, a: str, b: str, cells: pd.Ind
 
 def _png(ax: Axes) -> str:
     buffer = io.BytesIO()
-    ax.figure.savefig(buffer, format="png", dpi=100)
-    plt.close(ax.figure)
+    ax.figure.figure.savefig(buffer, format="png", dpi=100)
+    plt.close(ax.figure.figure)
     return base64.b64encode(buffer.getvalue()).decode()

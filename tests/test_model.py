@@ -115,6 +115,13 @@ def test_write_to_mudata_fills_the_documented_slots_and_scanpy_goes_on(tmp_path)
     assert adjusted_rand_score(mdata.obs["leiden"][labels.index], labels) > 0.9
 
 
+def test_a_written_label_can_be_grouped_by_though_the_fused_one_differs(model, new_cells):
+    model.write_to_mudata(new_cells)
+    new_cells.obs["conaae_label"] = "fused"
+    means = model.translate(new_cells, source="rna", target="prot", groupby="conaae_label")
+    assert means.obs["n_cells"]["type 0"] == (new_cells["rna"].obs["conaae_label"] == "type 0").sum()
+
+
 def test_getters_write_nothing(model, new_cells):
     def slots():
         return [[*x.obs, *x.obsm, *x.uns] for x in (new_cells, *new_cells.mod.values())]

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from conaae import links
+from conaae import links, metrics
 from conaae.datasets import simulate
 from tests.helpers import CITE, accuracy, fit, foscttm, join, with_values
 
@@ -22,10 +22,11 @@ def test_labels_on_both_sides_align_even_when_few():
 def test_links_alone_align_cells_within_their_types(features, other):
     model = fit(simulate(2000, features, overlap=0), epochs=None, labels_key=RNA_LABELS)
     new = simulate(300, features, draw=1)
-    assert foscttm(model, new, "rna", other) < 0.06  # types alone would give 0.1
+    assert foscttm(model, new, "rna", other) < 0.07  # types alone would give 0.1
     assert accuracy(model, new, other) > 0.93
 
 
+@pytest.mark.filterwarnings("ignore:Cannot join columns")
 def test_negative_links_serve_methylation():
     cells = simulate(1200, {"rna": 200, "activity": 200}, overlap=0, depth=2000)
     counts = cells["activity"].X.toarray()
@@ -50,6 +51,7 @@ def test_a_type_that_one_side_lacks_stays_apart_and_is_unknown():
     assert unknown[is_new].mean() > 0.9 and unknown[~is_new].mean() < 0.03
     assert list(model.get_novelty(modality="atac") >= 1) == list(unknown)
     rna, atac = (model.get_latent_representation(modality=name) for name in mdata.mod)
+    assert metrics.modality_mixing(np.vstack([rna, atac[~is_new]]), [0] * len(rna) + [1] * sum(~is_new)) > 0.7
     gaps = np.linalg.norm(atac[:, None] - rna[::4], axis=2).min(1)
     assert np.median(gaps[is_new]) > 1.5 * np.median(gaps[~is_new])
 

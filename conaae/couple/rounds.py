@@ -64,11 +64,8 @@ def couple(
     n_rounds = ROUNDS if use_labels or links is not None else ROUNDS_FROM_PAIRS
     # With few cells and no links to correct them, sharp pairs would be noise.
     blur = BLUR * (1.0 if links else min(8.0, max(1.0, CELLS_FOR_FULL_SHARPNESS / min(map(len, sides)))))
-    # Unequal composition puts the two sides' centres apart, which skews the links' space until the weights settle.
-    for _ in range(OVERLAP_ROUNDS if links and not fully_labelled else 0):
-        overlap = overlap.remeasured(sides, links.embed(sides, scores, overlap.weights), certain)
-        if min(float(weights.mean()) for weights in overlap.weights) > ALIKE_COMPOSITION:
-            break
+    if links is not None and not fully_labelled:
+        overlap = _settled_overlap(sides, scores, links, certain)
     for number in range(n_rounds):
         linked = None if links is None else links.embed(sides, scores, overlap.weights)
         spaces = _joined(linked, None if pairs is None else _shared_space(scores, pairs))
@@ -82,6 +79,16 @@ def couple(
         scores = _scores(sides, guides)
     assert pairs is not None
     return Coupling(pairs, guides, overlap.strangeness)
+
+
+def _settled_overlap(sides: tuple[Side, Side], scores: Both, links: Links, certain: Both) -> Overlap:
+    """Unequal composition puts the two sides' centres apart, which skews the links' space until the weights settle."""
+    overlap = Overlap.complete(sides)
+    for _ in range(OVERLAP_ROUNDS):
+        overlap = overlap.remeasured(sides, links.embed(sides, scores, overlap.weights), certain)
+        if min(float(weights.mean()) for weights in overlap.weights) > ALIKE_COMPOSITION:
+            break
+    return overlap
 
 
 def _scores(sides: tuple[Side, Side], guides: tuple[list[Guide], list[Guide]]) -> Both:

@@ -26,7 +26,7 @@ def diagnose(data: TrainingSet, latent: dict[str, Tensor], classes: list[str]) -
     edges = {edge.names: edge for edge in data.edges}
     overall, by_label = [], []
     for names in combinations(data.modalities, 2):
-        row = {"modality_a": names[0], "modality_b": names[1], "label": ALL_CELLS, "evidence": "other modalities"}
+        row: Row = {"modality_a": names[0], "modality_b": names[1], "label": ALL_CELLS, "evidence": "other modalities"}
         row |= {"p_value": math.nan, "n_cells": 0, "matched": math.nan, "n_held_out": 0, "held_out_score": math.nan}
         row["supported"] = island[names[0]] == island[names[1]]
         if edge := edges.get(names):

@@ -80,7 +80,8 @@ def fit_translator(
         n_checked = max(1, min(MAX_CHECKED, len(codes) // 4, n_true if n_true >= MIN_CHECKED else MAX_CHECKED))
         trial = _readout(codes[n_checked:], truth.rows(np.arange(n_checked, len(codes))))
         final = _readout(codes, truth)
-    trust, factors = assess(*map(to_array, (codes[:n_checked], *trial)), truth.rows(np.arange(n_checked)), kind)
+    slopes, intercepts = map(to_array, trial)
+    trust, factors = assess(to_array(codes[:n_checked]), slopes, intercepts, truth.rows(np.arange(n_checked)), kind)
     if min(n_true, n_checked) < MIN_CHECKED:
         trust = Trust.unknown(len(factors))
     return Translator(landmarks, to_code, code_bias, *final, factors, trust).to(device)

@@ -75,7 +75,7 @@ def auprc(predicted: Any, observed: Any, *, per_feature: bool = False) -> float 
 
 
 def _blocks(predicted: Any, observed: Any) -> Iterator[tuple[np.ma.MaskedArray, np.ma.MaskedArray]]:
-    both = [x.tocsc() if sp.issparse(x) else np.asarray(x) for x in (predicted, observed)]
+    both: list[Any] = [x.tocsc() if sp.issparse(x) else np.asarray(x) for x in (predicted, observed)]
     if both[0].shape != both[1].shape or both[0].ndim != 2 or 0 in both[0].shape:
         raise ValueError(
             f"Give two tables of cells by features with one shape, not {both[0].shape} and {both[1].shape}."

@@ -1,7 +1,7 @@
 """Pictures of the joint embedding."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from sklearn.manifold import TSNE
 
 from conaae import keys
 from conaae.core.chunks import dense
-from conaae.pl.axes import as_label, colours, finish, new_axes
+from conaae.pl.axes import LEGEND_BESIDE, as_label, colours, finish, new_axes
 from conaae.read.columns import find_column
 
 MODALITY = "modality"
@@ -65,7 +65,7 @@ def embedding(
     order = rng.permutation(len(columns[0]))
     latent = np.vstack([mdata.mod[name].obsm[keys.EMBEDDING][own] for name, own in rows.items()])
     points = _flatten(latent[order], method)
-    given = [None] * len(wanted) if ax is None else np.atleast_1d(ax)
+    given: Sequence[Axes | None] = [None] * len(wanted) if ax is None else [ax] if isinstance(ax, Axes) else ax
     drawn = [
         _scatter(points, column.iloc[order], key, own) for column, key, own in zip(columns, wanted, given, strict=True)
     ]
@@ -136,41 +136,31 @@ def _flatten(latent: np.ndarray, method: str) -> np.ndarray:
 
 
 def _scatter(points: np.ndarray, column: pd.Series, title: str, ax: Axes | None) -> Axes:
-    style = {"s": min(20, 20_000 / len(points)), "linewidths": 0, "rasterized": True}
+    x, y = points.T
+    style: dict[str, Any] = {"s": min(20, 20_000 / len(points)), "linewidths": 0, "rasterized": True}
     if column.dtype.kind == "f":
         ax = new_axes(ax, 5.5, 4.5)
-        ax.figure.colorbar(ax.scatter(*points.T, c=column, **style), ax=ax)
+        ax.figure.colorbar(ax.scatter(x, y, c=column, **style), ax=ax)
     else:
         groups = sorted(column.value_counts().index[:MAX_LEGEND_ENTRIES])
         codes, palette = pd.Index(groups).get_indexer(column), colours(len(groups))
         n_columns, numbered = -(-len(groups) // LEGEND_ROWS), len(groups) >= _NUMBERED_FROM
         ax = new_axes(ax, 4.5 + n_columns * (0.7 + 0.06 * max(len(as_label(group)) for group in groups)), 4.5)
-        ax.scatter(*points.T, c=np.vstack([palette, _GREY])[codes], **style)
-        # Past ten groups colour alone cannot tell them apart, so each is numbered on the map too.
-        for code in range(len(groups)) if numbered else ():
-            own = points[codes == code]
-            centre = own[np.abs(own - np.median(own, 0)).sum(1).argmin()]
-            ax.text(
-                *centre,
-                str(code + 1),
-                size=8,
-                ha="center",
-                va="center",
-                path_effects=[withStroke(linewidth=2, foreground="white")],
-            )
+        ax.scatter(x, y, c=np.vstack([palette, _GREY])[codes], **style)
+        if numbered:
+            _number_groups(ax, points, codes)
         labels = [f"{f'{code + 1} ' if numbered else ' '}{as_label(group)}" for code, group in enumerate(groups)]
         handles = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette]
-        ax.legend(
-            handles,
-            labels,
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            frameon=False,
-            fontsize=8,
-            ncols=n_columns,
-            handletextpad=0,
-            columnspacing=0.5,
-        )
+        ax.legend(handles, labels, ncols=n_columns, handletextpad=0, columnspacing=0.5, **LEGEND_BESIDE)
     ax.set_title(as_label(title))
     ax.set_axis_off()
     return ax
+
+
+def _number_groups(ax: Axes, points: np.ndarray, codes: np.ndarray) -> None:
+    """Past ten groups, colour alone cannot tell them apart."""
+    halo = [withStroke(linewidth=2, foreground="white")]
+    for code in range(codes.max() + 1):
+        own = points[codes == code]
+        x, y = own[np.abs(own - np.median(own, 0)).sum(1).argmin()]
+        ax.text(x, y, str(code + 1), size=8, ha="center", va="center", path_effects=halo)

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from conaae.metrics import feature_correlation, partner_ranks
-from conaae.pl.axes import as_label, colours, finish, new_axes
+from conaae.pl.axes import LEGEND_BESIDE, as_label, colours, finish, new_axes
 from conaae.read.columns import as_text
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def history(model: "ConAAE", *, ax: Axes | None = None, show: bool | None = None
         style = {"color": "black", "linestyle": headline, "linewidth": 2} if headline else {"color": colour}
         ax.plot(frame.index + 1, frame[name], label=name.replace("_", " "), **style)
     ax.set(xlabel="epoch", ylabel="loss", yscale="log")
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
+    ax.legend(**LEGEND_BESIDE)
     return finish(ax, show)
 
 

@@ -5,6 +5,7 @@ cell and its batch, so it applies to new cells, and a new batch can be fitted wh
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,7 @@ class BatchCorrection(State):
     def with_new_batches(self, scores: Tensor, batches: pd.Categorical) -> "BatchCorrection":
         """A copy that also knows these batches. The clusters and the other batches do not change."""
         new = _refine(_unfitted(self.means, self.cluster_shares, batches, self.n_components), scores, batches, True)
-        joined = {
+        joined: dict[str, Any] = {
             key: torch.cat([getattr(self, key), getattr(new, key)]) for key in ("preferences", "shifts", "offsets")
         }
         return replace(self, names=self.names + new.names, **joined)

@@ -26,7 +26,7 @@ class FeatureMatrix:
         self.weights, self.deviation = to_tensor(weights, device), to_tensor(np.sqrt(variance), device)
         self._left_over = to_tensor(left_over, device)
         self._rows = to_tensor(signal, device)
-        self._columns = self._rows.T if is_dense else to_tensor(signal.T.tocsr(), device)
+        self._columns = self._rows.T if isinstance(signal, np.ndarray) else to_tensor(signal.T.tocsr(), device)
         centre = (left_over * weights**2).astype(np.float32)
         lengths = squares @ (weights**2).astype(np.float32) - 2 * (signal @ centre) + left_over @ centre
         self.squared_lengths = to_tensor(lengths, device)

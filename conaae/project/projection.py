@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from conaae.core.chunks import Chunk, dense, to_array, to_tensor
+from conaae.core.chunks import Chunk, dense, to_array, to_tensor, with_values
 from conaae.core.state import State
 from conaae.kinds import KINDS
 from conaae.project.panels import Panel
@@ -21,9 +22,9 @@ def fingerprints(values: Chunk) -> np.ndarray:
     return abs(np.nan_to_num(values)) @ probe if isinstance(values, np.ndarray) else _sparse_product(values, probe)
 
 
-def _sparse_product(values: Chunk, probe: np.ndarray) -> np.ndarray:
+def _sparse_product(values: sp.csr_matrix, probe: np.ndarray) -> np.ndarray:
     # `abs` on a sparse matrix would sort its indices, which costs more than the whole projection.
-    return type(values)((np.abs(values.data, dtype=float), values.indices, values.indptr), values.shape) @ probe
+    return with_values(values, np.abs(values.data, dtype=float)) @ probe
 
 
 @dataclass

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
+from conaae import keys
 from conaae.core.messages import examples
 
 ColumnKey = str | Mapping[str, str] | None
@@ -28,6 +29,8 @@ def find_column(mdata: MuData, modality: str, key: str) -> pd.Series | None:
     shared, prefixed = (_from_mudata(mdata, name, obs.index) for name in (key, f"{modality}:{key}"))
     # mudata's prefixed column is a copy that goes stale, so it never overrules or contradicts the original.
     own = prefixed if own is None else own
+    if key in obs and key.startswith(keys.LABEL):
+        return own  # a modality's own result rightly differs from the fused one
     if own is None or shared is None:
         return shared if own is None else own
     clash = own.notna() & shared.notna() & (own != shared)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from os import PathLike
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from conaae.read.dataset import Measured
 from conaae.read.modality import name_order
 from conaae.read.options import Options
 
-LinksArgument = pd.DataFrame | Sequence[pd.DataFrame] | str | PathLike | None
+LinksArgument: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame] | str | PathLike | None
 Links = list[pd.DataFrame] | str
 MIN_LINKS = 6
 MIN_SHARED_CLASSES = 2

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from conaae.core.chunks import Chunk, row_sums, with_values
 from conaae.core.messages import examples
@@ -116,7 +115,7 @@ def _cells(matrix: Matrix, mask: np.ndarray) -> str:
 
 
 def _extremes(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-    if not sp.issparse(chunk):
+    if isinstance(chunk, np.ndarray):
         return chunk.min(1), chunk.max(1)
     low, high = np.zeros((2, chunk.shape[0]), np.float32)
     filled = np.diff(chunk.indptr) > 0

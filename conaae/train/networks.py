@@ -1,6 +1,7 @@
 """An encoder and a decoder per modality, a discriminator per two modalities, and a classifier."""
 
 from itertools import combinations, pairwise
+from typing import cast
 
 import torch
 from scvi.module.base import BaseModuleClass
@@ -64,12 +65,13 @@ class Autoencoders(BaseModuleClass):
 
     def decoder(self, modality: int) -> Perceptron:
         """One modality's decoder."""
-        return self.decoders[modality]
+        return cast(Perceptron, self.decoders[modality])
 
     @torch.no_grad()
     def start_from(self, modality: int, axes: Tensor) -> None:
         """Make an encoder nearly the linear map `axes`, so that few steps are needed."""
-        encoder = self.encoders[modality]
+        encoder = cast(Perceptron, self.encoders[modality])
+        assert encoder.shortcut is not None
         encoder.shortcut.weight.mul_(0.1)[: axes.shape[1]] = axes.T
         encoder.output.weight.mul_(0.1)
         encoder.output.bias.zero_()

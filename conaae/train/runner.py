@@ -40,7 +40,8 @@ def make_trainer(plan: TrainingPlan, accelerator: str, devices: Any, options: di
 
 def run(trainer: Trainer, plan: TrainingPlan) -> BaseException | None:
     """Train. After Ctrl-C or a non-finite loss, go back to the last good weights and return what stopped it."""
-    on_interrupt, stop = signal.getsignal(signal.SIGINT), None
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    stop: BaseException | None = None
     try:
         with _quiet_lightning():
             trainer.fit(plan)
