@@ -42,4 +42,7 @@ class Ridge:
         error = (total - (options * (2 - options)) @ coordinates.square()).clamp(min=0)
         # Degrees of freedom count 1.4 times: plain GCV sometimes picks a fit that interpolates.
         free = (n_rows - 1 - 1.4 * options.sum(1, keepdim=True)).clamp(min=1e-3)
-        return intercept, coordinates, options[((error + 1e-6 * total) / free.square()).argmin(0)].T
+        expected = ((error + 1e-6 * total + TINY) / free.square()).log()
+        # One output's curve is noisy, so it is pooled with that of all outputs.
+        pooled = expected[:, total > 0].mean(1, keepdim=True).nan_to_num()
+        return intercept, coordinates, options[(expected + pooled).argmin(0)].T
