@@ -1,5 +1,6 @@
 """Align single-cell modalities with contrastive, cycle-consistent, adversarial coupled autoencoders."""
 
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("conaae")
     if name not in __all__:
         raise AttributeError(f"module 'conaae' has no attribute {name!r}")
+    warnings.filterwarnings("ignore", "IProgress not found")  # scvi-tools asks for a notebook widget that we do not use
     return getattr(import_module(_HOMES[name]), name) if name in _HOMES else import_module(f"conaae.{name}")
 
 

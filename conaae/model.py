@@ -317,7 +317,7 @@ class ConAAE(BaseModelClass):
         interval
             The coverage of prediction intervals: 0.5, 0.8, 0.9, 0.95 or 0.99. It needs pairs in the training data.
         groupby
-            An ``obs`` column: return each group's mean in place of each cell.
+            An ``obs`` column: return each group's mean in place of each cell, with that column and ``n_cells``.
         output
             A path ending in ``.h5ad`` or ``.zarr``: stream the result there and return nothing.
         overwrite

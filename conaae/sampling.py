@@ -101,15 +101,13 @@ def _read(side: Measured, row_by_cell: np.ndarray, classes: list[str]) -> Sample
     ).any() or not facts.finite.all():
         raise ValueError(f"{modality.matrix.where} changed after setup. Call `ConAAE.setup_mudata` again.")
     has_rep = side.feature_matrix is not modality.matrix
-    names = modality.cells[rows]
     return Sample(
         kind=kind,
         values=values,
         feature_kind=side.feature_matrix.layout.kind,
         feature_values=gather_rows(side.feature_matrix, rows) if has_rep else values,
-        names=names,
+        names=modality.cells[rows],
         cell_ids=cell_ids,
-        numbered_rows=rows if names.str.isdigit().all() else None,
         labels=pd.Index(classes).get_indexer(side.labels.to_numpy()[rows]),
         batches=None if modality.batches is None else modality.batches[rows].remove_unused_categories(),
     )

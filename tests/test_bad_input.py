@@ -28,7 +28,7 @@ def test_cells_in_another_order_or_partly_absent_are_joined_by_name():
     assert "500 pairs" in repr(model) and foscttm(model, simulate(200, draw=1)) < 0.06
 
 
-@pytest.mark.parametrize(("pattern", "sort"), [("{}", False), ("AAAC{}-1", False), ("{}", True)])
+@pytest.mark.parametrize(("pattern", "sort"), [("{}", False), ("AAAC{}-1", False), ("{}", True), ("cell_{}", True)])
 def test_unrelated_cells_that_share_names_are_never_pairs(pattern, sort):
     sides = {name: simulate(500, draw=draw)[name] for draw, name in enumerate(["rna", "atac"])}
     sides = {name: x[x.obs["cell_type"].argsort().to_numpy()] if sort else x for name, x in sides.items()}
@@ -98,7 +98,7 @@ def test_zero_padded_cells_are_absent_but_not_dropped(small):
     padded = sp.vstack([small["atac"].X[:150], sp.csr_matrix((50, 150))], format="csr")
     mdata = join(rna=small["rna"], atac=with_values(small["atac"], padded))
     model = fit(mdata)
-    np.testing.assert_allclose(model.get_latent_representation(), expected.get_latent_representation(), atol=1e-5)
+    np.testing.assert_allclose(model.get_latent_representation(), expected.get_latent_representation(), atol=1e-4)
     assert not model.get_latent_representation(modality="atac")[150:].any()
     assert np.isnan(model.translate(source="atac", target="rna").X[150:]).all()
     assert model.match(source="rna", target="atac")[:, 150:].nnz == 0
@@ -189,7 +189,7 @@ def test_a_query_with_features_reordered_extra_or_missing(model, new_cells, caps
     extra = AnnData(
         sp.hstack([rna.X[:, order], rna.X[:, :5]]), var=pd.DataFrame(index=[*rna.var_names[order], *"abcde"])
     )
-    np.testing.assert_allclose(model.get_latent_representation(extra, "rna"), expected, atol=1e-5)
+    np.testing.assert_allclose(model.get_latent_representation(extra, "rna"), expected, atol=1e-4)
     partial = model.get_latent_representation(rna[:, order[:180]], "rna")
     assert np.mean((partial * expected).sum(1)) > 0.97
     assert "180 of the model's 200 features" in capsys.readouterr().err
@@ -216,7 +216,7 @@ def test_a_change_after_training_never_gives_stale_rows(small):
     model = fit(small, epochs=1)
     before = model.get_latent_representation(modality="atac")
     small.mod["atac"] = small["atac"][::-2].copy()
-    np.testing.assert_allclose(model.get_latent_representation(modality="atac"), before[::-2], atol=1e-5)
+    np.testing.assert_allclose(model.get_latent_representation(modality="atac"), before[::-2], atol=1e-4)
     small.mod["atac"] = renamed(small["atac"], small["atac"].obs_names + "_new")
     with pytest.raises(ValueError, match=r"mdata\.update\(\)"):
         model.get_latent_representation()

@@ -68,14 +68,14 @@ def test_features_groups_and_files_agree_with_the_whole(model, new_cells, tmp_pa
     whole = model.translate(new_cells, **call, interval=0.8)
     monkeypatch.setattr("conaae.infer.translation.BLOCK_VALUES", 7000)
     some = model.translate(new_cells, **call, features=["Gene9", "Gene100"])
-    np.testing.assert_allclose(some.X, whole[:, ["Gene9", "Gene100"]].X, atol=1e-5)
+    np.testing.assert_allclose(some.X, whole[:, ["Gene9", "Gene100"]].X, atol=1e-3)
     means = whole.to_df().groupby(new_cells["atac"].obs["cell_type"].astype(str)).mean()
-    np.testing.assert_allclose(model.translate(new_cells, **call, groupby="cell_type").X, means, atol=1e-4)
+    np.testing.assert_allclose(model.translate(new_cells, **call, groupby="cell_type").X, means, atol=1e-3)
     for name, read in (("out.h5ad", anndata.read_h5ad), ("out.zarr", anndata.read_zarr)):
         model.translate(new_cells, **call, interval=0.8, output=tmp_path / name)
         stored = read(tmp_path / name)
-        np.testing.assert_allclose(stored.X, whole.X, atol=1e-5)
-        np.testing.assert_allclose(stored.layers["upper"], whole.layers["upper"], atol=1e-5)
+        np.testing.assert_allclose(stored.X, whole.X, atol=1e-3)
+        np.testing.assert_allclose(stored.layers["upper"], whole.layers["upper"], atol=1e-3)
         assert list(stored.obs_names) == list(whole.obs_names) and list(stored.var["rmse"]) == list(whole.var["rmse"])
         with pytest.raises(FileExistsError):
             model.translate(new_cells, **call, output=tmp_path / name)

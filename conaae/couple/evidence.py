@@ -26,9 +26,9 @@ def pairs_p_value(a: Side, b: Side, rows: Tensor) -> float:
     """The chance that cells which share a name agree this well by luck."""
     rows = rows[:, some_rows(rows.shape[1], MAX_ROWS, rows.device)]
     window = None
-    if a.sample.numbered_rows is not None:
+    if (numbers := a.sample.serial_numbers()) is not None:
         # Unrelated files that are both sorted, by type say, agree on row numbers too, but no more than on the next row.
-        rows = rows[:, torch.as_tensor(a.sample.numbered_rows, device=rows.device)[rows[0]].argsort()]
+        rows = rows[:, torch.tensor(numbers, device=rows.device)[rows[0]].argsort()]
         window = NEARBY_ROWS
     return _p_value(a.components[rows[0], :MAX_COLUMNS], b.components[rows[1], :MAX_COLUMNS], window)
 

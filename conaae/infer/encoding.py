@@ -1,7 +1,7 @@
 """One checked pass over a modality, keeping only what the caller asks of each chunk."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from anndata import AnnData
 from mudata import MuData
 from torch import Tensor
 
+from conaae import keys
 from conaae.core.chunks import Chunk, to_array
 from conaae.core.messages import examples, logger
 from conaae.fitted import Fitted, FittedModality
@@ -45,6 +46,7 @@ class Trained:
     config: Config
     network: Autoencoders
     fitted: Fitted
+    _said: set[str] = field(default_factory=set)
 
     def modality(self, name: str) -> FittedModality:
         """The fitted state of a modality that the user named."""
@@ -86,16 +88,30 @@ class Trained:
             raise ValueError(
                 f"The data has no cells of modality {name!r}. Its modalities are {examples(mdata.mod, 10)}."
             )
-        return open_modality(mdata, name, self.options, columns)
+        modality = open_modality(mdata, name, self.options, columns)
+        layout = modality.matrix.layout
+        n_shared, n_others = (~layout.absent).sum(), (layout.positions < 0).sum()
+        if n_shared < len(columns) or n_others:
+            ignored = f", and {n_others:,} others that are ignored" if n_others else ""
+            self._say_once(
+                f"{modality.matrix.where} has {n_shared:,} of the model's {len(columns):,} features{ignored}."
+            )
+        return modality
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            logger.info(message)
 
     def encode(self, mdata: MuData, name: str, readout: Readout, *, announce_new_batches: bool = True) -> Rows:
         """`readout(scores, latent)` for every cell of a modality. Nothing is cached, so nothing can be stale."""
         modality, fitted = self.open(mdata, name), self.modality(name)
         absent = modality.matrix.layout.absent
         codes = fitted.correction.codes(modality.batches, len(modality.cells))
-        if announce_new_batches and modality.batches is not None and (codes < 0).any():
-            logger.info(
-                f"{(codes < 0).sum():,} {name} cells are in batches that the model has not seen, and are used as they "
+        has_batches = self.options.batch_key.get(name, keys.QUERY_BATCH) != keys.QUERY_BATCH
+        if announce_new_batches and has_batches and (codes < 0).any():
+            self._say_once(
+                f"{(codes < 0).sum():,} {name} cells are in no batch that the model has seen, and are used as they "
                 "are. `ConAAE.load_query_data` corrects them."
             )
         seen = torch.as_tensor(~absent | (fitted.projection.panel is not None), device=fitted.projection.mean.device)

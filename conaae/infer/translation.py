@@ -110,7 +110,7 @@ class Translation:
             members = sp.csr_matrix((np.ones(len(rows)), (codes[rows], rows)), (len(sizes), len(codes)))
             sums += members @ values[PREDICTION]
             sizes += members.getnnz(1)
-        obs = pd.DataFrame({"n_cells": sizes}, pd.Index(groups.categories, name=key))[sizes > 0]
+        obs = pd.DataFrame({key: pd.Categorical(groups.categories), "n_cells": sizes}, groups.categories)[sizes > 0]
         return AnnData((sums[sizes > 0] / sizes[sizes > 0, None]).astype(np.float32), obs, self.var)
 
     def _own(self, per_feature: Tensor) -> np.ndarray:

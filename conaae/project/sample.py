@@ -19,12 +19,16 @@ class Sample:
     feature_values: Chunk  # what links join and translations predict; `values` itself unless `use_rep` is set
     names: pd.Index
     cell_ids: np.ndarray  # equal in two modalities for a paired cell
-    numbered_rows: np.ndarray | None  # the cells' stored rows, if their names are only numbers
     labels: np.ndarray  # class numbers, -1 for none
     batches: pd.Categorical | None
 
     def __len__(self) -> int:
         return len(self.cell_ids)
+
+    def serial_numbers(self) -> np.ndarray | None:
+        """The number that ends each cell's name, if the names count the cells as `7` or `cell_7` do."""
+        numbers = self.names.str.extract(r"([0-9]+)$", expand=False).astype(float)
+        return numbers.to_numpy() if numbers.notna().all() and numbers.is_unique else None
 
     def paired_rows(self, other: "Sample") -> np.ndarray:
         """Two lines: the rows here and the rows there of the cells that both hold."""

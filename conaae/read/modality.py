@@ -9,7 +9,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from conaae import limits
-from conaae.core.messages import examples, logger
+from conaae.core.messages import examples
 from conaae.kinds import KINDS, Kind
 from conaae.read.columns import check_category_count, complete_batches, find_column
 from conaae.read.matrix import Layout, Matrix
@@ -104,11 +104,6 @@ def _layout(features: pd.Index, expected: list[str], kind: Kind, where: str) -> 
             f"{where} has only {n_shared:,} of the model's {len(expected):,} features. The model's include "
             f"{examples(pd.Index(expected).difference(features), 3)}; these data have "
             f"{examples(features[found < 0], 3) or 'no others'}. Use the same names (symbols or IDs) and peaks."
-        )
-    if n_shared < max(len(expected), len(features)):
-        logger.info(
-            f"{where} has {n_shared:,} of the model's {len(expected):,} features, "
-            f"and {len(features) - n_shared:,} others that are ignored."
         )
     return Layout(kind, len(expected), np.where(found >= 0, name_order(expected)[found], -1))
 
