@@ -10,7 +10,7 @@ from conaae.datasets import simulate
 
 if __name__ == "__main__":
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    mdata, seconds = simulate(50_000, {"rna": 5000, "atac": 30_000}), {}
+    mdata, seconds = simulate(20_000, {"rna": 5000, "atac": 30_000}), {}
     ConAAE.setup_mudata(mdata)
     for title, options in (("one process", {}), ("two under DDP", {"devices": 2, "strategy": "ddp_notebook"})):
         model = ConAAE(mdata)

@@ -15,7 +15,7 @@ from conaae.datasets import simulate
 # Computed from the test embeddings in the authors' repository, kakarotcq/Con-AAE.
 AUTHORS = {"multiome_pbmc": (0.798, 0.120, 0.392, 0.066), "scicar_a549": (0.638, 0.056, 0.270, 0.346)}
 FIGURES = ("accuracy", "recall@10", "recall@50", "FOSCTTM")
-SHORT = {"max_epochs": 30}
+SHORT = {"max_epochs": 20}
 
 
 def score(task, **options):
