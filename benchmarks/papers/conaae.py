@@ -63,7 +63,8 @@ def grid():
             weights = {"adversarial": 0, "cycle": 0, "triplet": 0} | aligning | added
             scores = score(paired if extra == "anchor" else unpaired, preset="conaae", weights=weights, train=SHORT)
             rows.append({"alignment": aligner, "terms": extra} | scores)
-    publish("conaae_grid", [*rows, {"alignment": "our default", "terms": ""} | score(unpaired)])
+    rows.append({"alignment": "our default", "terms": ""} | score(unpaired))
+    publish("conaae_grid", [{key: row[key] for key in ("alignment", "terms", *FIGURES)} for row in rows])
 
 
 def noisy_cells(n_cells, snr):
