@@ -50,7 +50,7 @@ def links_p_value(a: Side, b: Side, links: Links) -> float:
     """The chance that features which vary together on one side are linked to ones that do on the other by luck."""
     even = (torch.ones_like(a.components[:, 0]), torch.ones_like(b.components[:, 0]))
     whitened = whiten((a.components[:, :MAX_COLUMNS], b.components[:, :MAX_COLUMNS]), even)
-    ours, theirs = links.profiles((a, b), whitened, even)
+    ours, theirs = links.profiles((a, b), whitened, even, size_blind=True)
     clearest = ours.norm(dim=1).argsort(descending=True, stable=True)[:MAX_ROWS]
     return _p_value(ours[clearest], theirs[clearest])
 

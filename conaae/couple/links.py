@@ -21,8 +21,13 @@ class Links:
     features: Tensor
     weights: Tensor
 
-    def profiles(self, sides: tuple[Side, Side], whitened: Both, cell_weights: Both) -> Both:
-        """How the linked features follow each side's scores: one row per feature of the side that has fewer."""
+    def profiles(
+        self, sides: tuple[Side, Side], whitened: Both, cell_weights: Both, *, size_blind: bool = False
+    ) -> Both:
+        """How the linked features follow each side's scores: one row per feature of the side that has fewer.
+
+        A gene's number of peaks says something of it even if they are the wrong peaks; `size_blind` takes that out.
+        """
         groups = min((column.unique(return_inverse=True)[1] for column in self.features), key=lambda x: int(x.max()))
         sizes = torch.bincount(groups)[:, None]
         rows = []
@@ -35,10 +40,12 @@ class Links:
         signs = self.weights.sign()[:, None]
         # The sign goes to the side that varies within a group, where opposite links must not cancel.
         first_varies = len(self.features[0].unique()) > len(sizes)
-        a, b = (
-            sum_by(x * strength * (signs if signed else 1), groups, len(sizes))
-            for x, signed in zip(rows, (first_varies, not first_varies), strict=True)
-        )
+        varying = 0 if first_varies else 1
+        rows = [x * strength for x in rows]
+        rows[varying] *= signs
+        if size_blind and len(groups) > 2 * len(sizes):
+            rows[varying] -= rows[varying].mean(0)
+        a, b = (sum_by(x, groups, len(sizes)) for x in rows)
         return a / sizes**0.75, b / sizes**0.75
 
     def embed(self, sides: tuple[Side, Side], scores: Both, cell_weights: Both) -> Both:
