@@ -1,3 +1,6 @@
+import os
+from unittest.mock import patch
+
 import matplotlib
 import pytest
 import torch
@@ -14,6 +17,13 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("there is no CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """A dask cluster leaves its thread limits in `os.environ`, where they would change a later subprocess's sums."""
+    with patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")
