@@ -9,6 +9,11 @@ RECORD = "conaae"
 UNKNOWN = "unknown"
 
 
+def beside_given(column: str) -> str:
+    """Where a result goes if the model was trained on a column of that name."""
+    return f"{column}_predicted"
+
+
 def translation_layer(source: str) -> str:
     """The layer of a target modality that holds its prediction from `source`."""
     return f"conaae_from_{source}"

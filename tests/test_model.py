@@ -144,6 +144,13 @@ def test_results_of_an_earlier_model_do_not_linger(small):
     assert "conaae_label" not in small["rna"].obs
 
 
+def test_a_written_label_that_was_corrected_in_one_place_is_not_trained_on(small):
+    small["rna"].obs["conaae_label"] = small["rna"].obs["cell_type"].to_numpy()
+    small.obs["conaae_label"] = small["rna"].obs["cell_type"].cat.rename_categories({"type 0": "corrected"})
+    with pytest.raises(ValueError, match="'conaae_label' differs between `mdata.obs` and modality 'rna'"):
+        ConAAE.setup_mudata(small, labels_key="conaae_label")
+
+
 def test_training_on_transferred_labels_keeps_them(small):
     small["rna"].obs["conaae_label"] = small["rna"].obs["cell_type"].to_numpy()[::-1]
     conaae.integrate(small, labels_key={"rna": "conaae_label"}, max_epochs=1)

@@ -11,7 +11,7 @@ from conaae.heads.matching import assign_one_to_one, best_partners
 from conaae.infer.annotation import LATENT, annotate
 from conaae.infer.encoding import Trained
 from conaae.infer.translation import translator
-from conaae.read.columns import complete_batches, find_column
+from conaae.read.columns import complete_batches, find_groups
 
 MAX_PARTNERS = 1000
 
@@ -49,7 +49,7 @@ def _groups(mdata: MuData, name: str, within: str | None, present: np.ndarray) -
     rows = np.flatnonzero(present)
     if within is None:
         return {"": rows} if len(rows) else {}
-    column = find_column(mdata, name, within)
+    column = find_groups(mdata, name, within)
     if column is None:
         raise ValueError(f"`within={within!r}` names no column of `mdata.obs` or of modality {name!r}.")
     groups = np.asarray(complete_batches(column, name, within))[rows]

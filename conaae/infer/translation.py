@@ -20,7 +20,7 @@ from conaae.heads.translation import Translator
 from conaae.heads.trust import INTERVALS
 from conaae.infer.encoding import Rows, Trained
 from conaae.kinds import KINDS
-from conaae.read.columns import find_column
+from conaae.read.columns import find_groups
 from conaae.read.modality import name_order
 from conaae.train.networks import Autoencoders
 
@@ -98,7 +98,7 @@ class Translation:
 
     def means_by(self, key: str) -> AnnData:
         """The mean prediction in each group of an `obs` column."""
-        columns = [x for source in self._translators if (x := find_column(self._mdata, source, key)) is not None]
+        columns = [x for source in self._translators if (x := find_groups(self._mdata, source, key)) is not None]
         if not columns or self._request.interval is not None:
             raise ValueError(f"`groupby={key!r}` needs that column in the source's `obs`, and no `interval`.")
         column = pd.concat(columns).dropna()

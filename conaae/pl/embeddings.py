@@ -18,7 +18,7 @@ from sklearn.manifold import TSNE
 from conaae import keys
 from conaae.core.chunks import dense
 from conaae.pl.axes import LEGEND_BESIDE, as_label, colours, finish, new_axes
-from conaae.read.columns import find_column
+from conaae.read.columns import find_groups
 
 MODALITY = "modality"
 MAX_LEGEND_ENTRIES = 60
@@ -114,7 +114,7 @@ def _column(mdata: MuData, rows: dict[str, np.ndarray], key: str) -> pd.Series:
         if key == MODALITY or (key in obs and obs[key].dtype.kind == "f"):
             parts.append(pd.Series(name, own, dtype=object) if key == MODALITY else obs[key].iloc[own])
         else:
-            column = find_column(mdata, name, key)
+            column = find_groups(mdata, name, key)
             parts.append(pd.Series(np.nan, own) if column is None else column.iloc[own])
     joined = pd.concat(parts, ignore_index=True)
     if joined.isna().all():

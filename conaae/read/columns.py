@@ -29,8 +29,6 @@ def find_column(mdata: MuData, modality: str, key: str) -> pd.Series | None:
     shared, prefixed = (_from_mudata(mdata, name, obs.index) for name in (key, f"{modality}:{key}"))
     # mudata's prefixed column is a copy that goes stale, so it never overrules or contradicts the original.
     own = prefixed if own is None else own
-    if key in obs and key.startswith(keys.LABEL):
-        return own  # a modality's own result rightly differs from the fused one
     if own is None or shared is None:
         return shared if own is None else own
     clash = own.notna() & shared.notna() & (own != shared)
@@ -40,6 +38,13 @@ def find_column(mdata: MuData, modality: str, key: str) -> pd.Series | None:
             f"({examples(obs.index[clash], 3)}). Delete or rename the one that is out of date."
         )
     return own.where(own.notna(), shared)
+
+
+def find_groups(mdata: MuData, modality: str, key: str) -> pd.Series | None:
+    """As `find_column`, to group or colour by. A modality's predicted labels rightly differ from the fused ones."""
+    obs = mdata.mod[modality].obs
+    is_own_result = key in obs and key in (keys.LABEL, keys.beside_given(keys.LABEL))
+    return as_text(obs[key]) if is_own_result else find_column(mdata, modality, key)
 
 
 def resolve_keys(mdata: MuData, modalities: list[str], key: ColumnKey, argument: str) -> dict[str, str]:

@@ -46,7 +46,7 @@ def write_results(model: Trained, mdata: MuData) -> None:
 
 def result_column(model: Trained, key: str) -> str:
     """Where a result goes. The labels that the model was trained on may themselves be called `conaae_label`."""
-    return f"{key}_predicted" if key in model.options.labels_key.values() else key
+    return keys.beside_given(key) if key in model.options.labels_key.values() else key
 
 
 def _annotations(model: Trained, holder: Any, annotation: Annotation) -> list[Change]:
