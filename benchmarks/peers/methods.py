@@ -108,7 +108,7 @@ def _log_scaled(adata, target_sum=None):
 
 
 def scglue(task, limit):
-    """scGLUE: 100 principal or LSI components as input, and the task's links as the guidance graph."""
+    """scGLUE: 100 principal or LSI components or the protein counts as input, and the links as the guidance graph."""
     import ignite
     import networkx as nx
     import scglue
@@ -132,19 +132,18 @@ def scglue(task, limit):
 
     epochs = []
     rna, other = task.rna.copy(), task.other.copy()
-    rna.obsm["X_rep"] = sc.pp.pca(_log_scaled(rna).X, n_comps=100)
+    rna.obsm["X_pca"] = sc.pp.pca(_log_scaled(rna).X, n_comps=100)
+    scglue.models.configure_dataset(rna, "NB", use_highly_variable=False, use_rep="X_pca")
     if task.other_name == "atac":
         scglue.data.lsi(other, n_components=100, n_iter=15)
-        other.obsm["X_rep"] = other.obsm["X_lsi"]
+        scglue.models.configure_dataset(other, "NB", use_highly_variable=False, use_rep="X_lsi")
     else:
-        other.obsm["X_rep"] = sc.pp.scale(clr(other.X))
+        scglue.models.configure_dataset(other, "NBMixture", use_highly_variable=False)
     graph = nx.MultiDiGraph()
     links = task.links[task.links["rna"].isin(rna.var_names) & task.links[task.other_name].isin(other.var_names)]
     edges = list(zip(links["rna"], links[task.other_name], strict=True))
     loops = [(name, name) for name in [*rna.var_names, *other.var_names]]
     graph.add_edges_from([*edges, *[edge[::-1] for edge in edges], *loops], weight=1.0, sign=1)
-    for adata in (rna, other):
-        scglue.models.configure_dataset(adata, "NB", use_highly_variable=False, use_rep="X_rep")
     trainer = scglue.models.scglue.SCGLUETrainer
     fit = trainer.fit
     trainer.fit = lambda self, *args, **kwargs: fit(self, *args, **kwargs, plugins=[StageLimit()])
