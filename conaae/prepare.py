@@ -11,11 +11,12 @@ from conaae.core.linear import canonical_weights
 from conaae.core.pairs import Canonical, Pairs
 from conaae.couple.edges import Claim, Edge, build_edges
 from conaae.project.batches import BatchCorrection
+from conaae.project.full_features import FullFeatures
 from conaae.project.projection import Projection
 from conaae.project.sample import Sample
 from conaae.project.side import Side
 from conaae.train.config import Config
-from conaae.train.minibatches import Cells, FullFeatures, Minibatches
+from conaae.train.minibatches import Cells, Minibatches
 from conaae.train.networks import Autoencoders
 
 HELD_OUT_SHARE = 0.08

@@ -7,6 +7,7 @@ from lightning.pytorch import Callback
 
 from conaae import ConAAE
 from conaae.datasets import simulate
+from conaae.train.config import PRESETS, TERMS
 from tests.formats.make import outputs
 from tests.helpers import THREE, accuracy, fit, foscttm
 
@@ -23,7 +24,7 @@ def test_every_stage_runs_on_the_gpu_and_agrees_with_the_cpu(overlap, new_cells)
     assert accuracy(gpu, new_cells, "atac") > 0.9
 
 
-@pytest.mark.parametrize("preset", ["default", "conaae", "coupled"])
+@pytest.mark.parametrize("preset", PRESETS)
 def test_a_model_moves_between_devices(tmp_path, new_cells, preset):
     model = fit(simulate(500, THREE), labels_key="cell_type", model={"preset": preset}, train=ON_GPU)
     expected = model.get_latent_representation(new_cells)
@@ -40,7 +41,39 @@ def test_every_output_agrees_with_the_cpu(model, new_cells, tmp_path):
         np.testing.assert_allclose(found[key], values, rtol=1e-2, atol=1e-2, err_msg=key)
 
 
-def test_no_step_waits_for_the_host():
+@pytest.mark.parametrize("preset", PRESETS)
+def test_recorded_steps_give_the_gradients_of_plain_ones(preset):
+    checked = []
+
+    class Compare(Callback):
+        def on_train_epoch_start(self, _, plan):
+            rows, weights = plan._some_minibatch(), [x for x in plan.parameters() if x.requires_grad]
+            found = []
+            for loss in (plan._replayed_loss, plan.loss):
+                total, terms = loss(rows)
+                found.append(torch.cat([terms, *(x.ravel() for x in torch.autograd.grad(total, weights))]))
+            torch.testing.assert_close(*found, rtol=1e-3, atol=1e-3)
+            checked.append(plan.current_epoch)
+
+    options = {"preset": preset, "input_noise": 0, "generator_steps": 2}
+    fit(simulate(1000), epochs=3, labels_key="cell_type", model=options, train=ON_GPU | {"callbacks": [Compare()]})
+    assert checked == [0, 1, 2]
+
+
+def test_each_recorded_step_draws_new_noise():
+    totals = []
+
+    class Repeat(Callback):
+        def on_train_epoch_start(self, _, plan):
+            rows = plan._some_minibatch()
+            totals.extend(plan._replayed_loss(rows)[0].item() for _ in range(3))
+
+    fit(simulate(1000), epochs=1, train=ON_GPU | {"callbacks": [Repeat()]})
+    assert np.abs(np.diff(totals)).min() > 1e-5
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_no_step_waits_for_the_host(preset):
     class Strict(Callback):
         def on_train_batch_start(self, trainer, *_):
             torch.cuda.set_sync_debug_mode("error" if trainer.current_epoch else "default")
@@ -48,5 +81,8 @@ def test_no_step_waits_for_the_host():
         def on_train_batch_end(self, *_):
             torch.cuda.set_sync_debug_mode("default")
 
-    model = fit(simulate(1000), labels_key="cell_type", train=ON_GPU | {"callbacks": [Strict()]})
-    assert len(model.history["train_loss"]) == 8
+    options = {"preset": preset, "weights": dict.fromkeys(TERMS, 0.1)}
+    model = fit(
+        simulate(1000), epochs=2, labels_key="cell_type", model=options, train=ON_GPU | {"callbacks": [Strict()]}
+    )
+    assert len(model.history["train_loss"]) == 2

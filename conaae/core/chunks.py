@@ -52,7 +52,7 @@ def to_tensor(chunk: Chunk, device: torch.device) -> Tensor:
         return torch.as_tensor(chunk, dtype=torch.float32, device=device)
     parts = [torch.as_tensor(part, device=device) for part in (chunk.indptr, chunk.indices, chunk.data)]
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks are implicitly)")
         return torch.sparse_csr_tensor(parts[0], parts[1], parts[2].float(), chunk.shape, check_invariants=False)
 
 

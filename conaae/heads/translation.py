@@ -18,9 +18,9 @@ from conaae.heads.kernels import Landmarks
 from conaae.heads.ridge import Ridge
 from conaae.heads.trust import Trust, Truth, assess
 from conaae.prepare import Prepared
+from conaae.project.full_features import FullFeatures
 from conaae.project.panels import gap_patterns
 from conaae.project.reduction import STRONG_COMPONENTS
-from conaae.train.minibatches import FullFeatures
 from conaae.train.networks import Autoencoders
 
 LANDMARKS = 600

@@ -16,6 +16,7 @@ from conaae.core.chunks import Chunk, to_array
 from conaae.core.messages import examples, logger
 from conaae.fitted import Fitted, FittedModality
 from conaae.project.batches import BatchCorrection
+from conaae.project.full_features import FullFeatures
 from conaae.project.projection import Projection
 from conaae.read.files import quiet_mudata
 from conaae.read.modality import Modality, open_modality
@@ -23,7 +24,6 @@ from conaae.read.options import Options, require_mudata
 from conaae.read.passes import map_chunks
 from conaae.read.values import CellFacts, check
 from conaae.train.config import Config
-from conaae.train.minibatches import FullFeatures
 from conaae.train.networks import Autoencoders
 
 Readout = Callable[[Tensor, Tensor], dict[str, Tensor]]
@@ -154,7 +154,7 @@ class _Encoder:
             inputs = scores = self.correction(self.projection(chunk).nan_to_num(0, 0, 0), batches)
             if self.seen_features is not None:
                 features = FullFeatures.of(self.projection.completed(chunk), self.projection)
-                inputs = features[torch.arange(len(scores))] * self.seen_features
+                inputs = features[torch.arange(len(scores), device=scores.device)] * self.seen_features
         return facts, {key: to_array(x) for key, x in readout(scores, self.network.encode(self.number, inputs)).items()}
 
 

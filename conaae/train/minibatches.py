@@ -6,36 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from conaae.core.chunks import Chunk, dense, to_array, to_tensor
 from conaae.core.pairs import Pairs
-from conaae.kinds import KINDS
-from conaae.project.projection import Projection
+from conaae.project.full_features import FullFeatures
 
 MIN_GROUP_ROWS = 8
-
-
-@dataclass(frozen=True)
-class FullFeatures:
-    """A published model's input: normalised features, made dense one minibatch at a time."""
-
-    values: Chunk
-    mean: Tensor
-    scale: Tensor
-
-    @classmethod
-    def of(cls, values: Chunk, projection: Projection) -> "FullFeatures":
-        """Centred, and standardised too where features have their own units."""
-        kind = KINDS[projection.kind]
-        scale = torch.ones_like(projection.mean) if kind.is_counts else projection.weights
-        return cls(kind.signal(values, projection.coverage), projection.mean, scale)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """Cells and features."""
-        return self.values.shape
-
-    def __getitem__(self, rows: Tensor) -> Tensor:
-        return (to_tensor(dense(self.values[to_array(rows)]), self.mean.device) - self.mean) * self.scale
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from conaae.core.pairs import Pairs
 from conaae.core.seeds import seed_torch
 from conaae.train import losses
 from conaae.train.config import Config
+from conaae.train.graphs import Loss, replayed
 from conaae.train.minibatches import Minibatches
 from conaae.train.networks import Autoencoders
 from conaae.train.objective import Neighbourhood, Step, active_terms
@@ -57,6 +58,7 @@ class TrainingPlan(LightningModule):
         self.good_weights = self._copy_of_weights()
         self._rows: list[Tensor] = []
         self._values: list[Tensor] = []
+        self._replayed_loss: Loss | None = None
         self._freeze_unused_weights()
 
     def history(self) -> dict[str, list[float]]:
@@ -84,6 +86,14 @@ class TrainingPlan(LightningModule):
         self.minibatches, self._validation_pairs, self._neighbourhoods = own
         seed_torch(self._seed + 1 + self.global_rank, self.device)
         self.network.train()
+        if self.device.type == "cuda" and self.trainer.world_size == 1:
+            weights: list[Tensor] = [weight for weight in self.parameters() if weight.requires_grad]
+            self._replayed_loss = replayed(self.loss, self._some_minibatch(), weights)
+
+    def release_graphs(self) -> None:
+        """Free their memory. They could not be copied or pickled with the model either."""
+        self._replayed_loss = None
+        self.zero_grad()
 
     def on_train_epoch_start(self) -> None:
         """Draw the epoch's rows."""
@@ -100,7 +110,7 @@ class TrainingPlan(LightningModule):
         """One backward pass, then an update of the players whose turn it is."""
         number = self.current_epoch * self.minibatches.steps_per_epoch + batch
         optimizer: Any = self.optimizers()
-        total, values = self.loss([rows[batch] for rows in self._rows])
+        total, values = (self._replayed_loss or self.loss)([rows[batch] for rows in self._rows])
         self._values.append(values)
         optimizer.zero_grad()
         self.manual_backward(total)
@@ -129,10 +139,13 @@ class TrainingPlan(LightningModule):
         self.record[self.current_epoch] = torch.cat([values.mean(0), error[None]])
         self.log("validation_error", error, batch_size=1, sync_dist=True)
 
+    def _some_minibatch(self) -> list[Tensor]:
+        return [rows[0] for rows in self.minibatches.draw_epoch()]
+
     def _freeze_unused_weights(self) -> None:
-        """DDP waits for a gradient of every weight that asks for one."""
+        """DDP and CUDA graphs expect a gradient for every weight that asks for one."""
         weights = list(self.network.eval().requires_grad_().parameters())
-        total = self.loss([rows[0] for rows in self.minibatches.draw_epoch()])[0]
+        total = self.loss(self._some_minibatch())[0]
         for weight, gradient in zip(weights, torch.autograd.grad(total, weights, allow_unused=True), strict=True):
             weight.requires_grad_(gradient is not None)
 

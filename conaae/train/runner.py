@@ -54,6 +54,8 @@ def run(trainer: Trainer, plan: TrainingPlan) -> BaseException | None:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, on_interrupt)
         stop = KeyboardInterrupt("Training was interrupted. The model keeps the weights of its last whole epoch.")
+    finally:
+        plan.release_graphs()
     if stop is not None:
         plan.network.load_state_dict(plan.good_weights)
     plan.network.eval()
@@ -70,6 +72,8 @@ def _quiet_lightning() -> Iterator[None]:
             warnings.filterwarnings(
                 "ignore", ".*(LeafSpec|early_stopping was automatically disabled|not a `DataLoader`)"
             )
+            # CUDA graphs are recorded on a stream of their own.
+            warnings.filterwarnings("ignore", "The AccumulateGrad node's stream")
             for logger in loggers:
                 logger.setLevel(logging.WARNING)
             yield
