@@ -26,6 +26,17 @@ def test_an_embedding_with_35_awkward_labels_keeps_its_whole_legend(model, new_c
     )
 
 
+def test_numbers_are_a_quantity_or_groups_wherever_their_column_is(model, new_cells):
+    model.write_to_mudata(new_cells)
+    new_cells.obs["age"] = np.linspace(0, 1, 400)
+    new_cells["rna"].obs["reads"] = np.arange(400)
+    new_cells.obs["cluster"] = np.r_[np.nan, np.arange(399) % 3]
+    age, reads, cluster = pl.embedding(new_cells, ["age", "reads", "cluster"], method="tsne")
+    assert np.allclose(np.sort(age.collections[0].get_array()), new_cells.obs["age"].repeat(3))
+    assert sorted(reads.collections[0].get_array().compressed()) == list(range(400))
+    assert [text.get_text().strip() for text in cluster.get_legend().get_texts()] == ["0", "1", "2"]
+
+
 def test_history_and_diagnosis_use_the_given_axes(model):
     left, right = plt.subplots(1, 2)[1]
     assert pl.history(model, ax=left) is left and len(left.lines) == len(model.history)

@@ -108,18 +108,24 @@ def distances(
 
 
 def _column(mdata: MuData, rows: dict[str, np.ndarray], key: str) -> pd.Series:
+    """One value per point: floats for a quantity, text for groups."""
+    if key == MODALITY:
+        return pd.Series([name for name, own in rows.items() for _ in own], dtype=object)
+    is_quantity = any(_is_quantity(data.obs[key]) for data in (mdata, *mdata.mod.values()) if key in data.obs)
     parts = []
     for name, own in rows.items():
         obs = mdata.mod[name].obs
-        if key == MODALITY or (key in obs and obs[key].dtype.kind == "f"):
-            parts.append(pd.Series(name, own, dtype=object) if key == MODALITY else obs[key].iloc[own])
-        else:
-            column = find_groups(mdata, name, key)
-            parts.append(pd.Series(np.nan, own) if column is None else column.iloc[own])
-    joined = pd.concat(parts, ignore_index=True)
+        column = obs[key] if is_quantity and key in obs else find_groups(mdata, name, key)
+        parts.append(np.full(len(own), np.nan) if column is None else column.to_numpy(object, na_value=np.nan)[own])
+    joined = pd.Series(np.concatenate(parts), dtype=float if is_quantity else object)
     if joined.isna().all():
         raise ValueError(f"`color={key!r}` is neither 'modality' nor a column of `obs`.")
     return joined
+
+
+def _is_quantity(column: pd.Series) -> bool:
+    """A few whole numbers are clusters or time points."""
+    return column.dtype.kind in "fiu" and (column.nunique() > MAX_LEGEND_ENTRIES or bool((column % 1 > 0).any()))
 
 
 def _flatten(latent: np.ndarray, method: str) -> np.ndarray:
