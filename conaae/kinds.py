@@ -133,10 +133,15 @@ class Protein(Kind):
     is_counts = True
     has_panels = True
     max_features = limits.MAX_DENSE_FEATURES
+    _BACKGROUND = 10
 
     def normalise(self, values: Chunk) -> Chunk:
         """log1p minus the cell's mean log1p."""
         return np.log1p(dense(values)) - self.log_size(values)[:, None]
+
+    def signal(self, values: Chunk, coverage: float = 1.0) -> Chunk:
+        """As `normalise`, but nearly linear among the few counts that unbound antibody gives."""
+        return self.normalise(values / self._BACKGROUND)
 
     def log_size(self, values: Chunk) -> np.ndarray:
         """The cell's mean log1p; zero for a panel of one, where subtracting it would leave nothing."""

@@ -13,7 +13,9 @@ from conaae.datasets import simulate
 from conaae.heads.matching import assign_one_to_one
 from conaae.heads.ridge import Ridge
 from conaae.kinds import KINDS
+from conaae.project.full_features import FullFeatures
 from conaae.project.reduction import Reduction
+from tests.helpers import clr
 
 CPU = torch.device("cpu")
 
@@ -70,3 +72,18 @@ def test_assignment_is_nearly_the_cheapest():
     costs = np.random.default_rng(0).integers(1, 1000, (12, 15)).astype(float)
     chosen = assign_one_to_one(sp.csr_matrix(costs))
     assert chosen.multiply(costs).sum() == pytest.approx(costs[linear_sum_assignment(costs)].sum(), abs=12 * 4)
+
+
+def test_protein_background_is_damped_for_the_projection_alone():
+    counts = np.array([[0, 10, 990]], np.float32)
+    for found, logged in (
+        (KINDS["protein"].signal, np.log([1, 2, 100])),
+        (KINDS["protein"].normalise, np.log([1, 11, 991])),
+    ):
+        np.testing.assert_allclose(found(counts)[0], logged - logged.mean(), rtol=1e-5)
+
+
+def test_a_preset_reads_proteins_centred_on_the_scale_of_translations():
+    counts = simulate(200, {"prot": 10})["prot"].X
+    features = FullFeatures.of(counts.toarray(), Reduction(counts.toarray(), KINDS["protein"], CPU).projection([]))
+    np.testing.assert_allclose(features[torch.arange(200)], clr(counts) - clr(counts).mean(0), atol=1e-4)

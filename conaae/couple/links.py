@@ -39,8 +39,7 @@ class Links:
         strength = (self.weights.abs() / self.weights.abs().mean()).sqrt()[:, None]
         signs = self.weights.sign()[:, None]
         # The sign goes to the side that varies within a group, where opposite links must not cancel.
-        first_varies = len(self.features[0].unique()) > len(sizes)
-        varying = 0 if first_varies else 1
+        varying = 0 if len(self.features[0].unique()) > len(sizes) else 1
         rows = [x * strength for x in rows]
         rows[varying] *= signs
         if size_blind and len(groups) > 2 * len(sizes):

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from conaae.core.chunks import Chunk, to_tensor
+from conaae.core.chunks import Chunk, to_array, to_tensor
 from conaae.kinds import KINDS
 from conaae.project.projection import Projection
 
@@ -42,9 +42,14 @@ class FullFeatures:
     def of(cls, values: Chunk, projection: Projection) -> "FullFeatures":
         """Centred, and standardised too where features have their own units."""
         kind, device = KINDS[projection.kind], projection.mean.device
-        signal = kind.signal(values, projection.coverage)
+        if projection.panel is None:
+            signal, mean = kind.signal(values, projection.coverage), projection.mean
+        else:
+            # The decoder's output is the translation, so proteins come on that scale, with their background undamped.
+            typical_cell = np.expm1(to_array(projection.panel.mean))[None]
+            signal, mean = kind.normalise(values), to_tensor(kind.normalise(typical_cell), device)[0]
         rows = to_tensor(signal, device) if isinstance(signal, np.ndarray) else _SparseRows(signal, device)
-        return cls(rows, projection.mean, torch.ones_like(projection.mean) if kind.is_counts else projection.weights)
+        return cls(rows, mean, torch.ones_like(mean) if kind.is_counts else projection.weights)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -19,10 +18,8 @@ COMPLETION_RIDGE = 0.02
 def fingerprints(values: Chunk) -> np.ndarray:
     """One number per cell that depends on its values alone, not on its name or how it is stored."""
     probe = 1 + np.modf(np.sqrt(np.arange(values.shape[1]) + np.pi) * 1e3)[0]
-    return abs(np.nan_to_num(values)) @ probe if isinstance(values, np.ndarray) else _sparse_product(values, probe)
-
-
-def _sparse_product(values: sp.csr_matrix, probe: np.ndarray) -> np.ndarray:
+    if isinstance(values, np.ndarray):
+        return abs(np.nan_to_num(values)) @ probe
     # `abs` on a sparse matrix would sort its indices, which costs more than the whole projection.
     return with_values(values, np.abs(values.data, dtype=float)) @ probe
 

@@ -42,6 +42,8 @@ class Config(State):
     hidden: list[int]
     # Published models read all features through deep, batch-normalised layers and train at one rate for all epochs.
     published: bool = True
+    # None mirrors the encoders, whose widths are `hidden`.
+    decoder_hidden: list[int] | None = None
     max_steps: int | None = None
     # Rows per modality for the terms that compare all rows or run the networks again; None means all.
     costly_rows: int | None = None
@@ -85,11 +87,12 @@ PRESETS = {
         batch_size=256,
         learning_rate=7e-3,
         max_epochs=60,
-        hidden=[128],
+        hidden=[128, 128],
+        decoder_hidden=[48],
         published=False,
         max_steps=400,
         costly_rows=64,
-        weight_decay=1e-2,
+        weight_decay=0.5,
         input_noise=None,
         guided_scores=True,
         coupling=True,

@@ -41,9 +41,14 @@ class Autoencoders(BaseModuleClass):
         # Rows of unit length are scaled up to unit entries before any layer reads them.
         self.latent_scale = config.n_latent**0.5 if self.on_sphere else 1.0
         hidden = [[size or width for size in config.hidden] for width in widths]
-        shapes = [[width, *sizes, config.n_latent] for width, sizes in zip(widths, hidden, strict=True)]
-        self.encoders = nn.ModuleList(Perceptron(shape, config.published) for shape in shapes)
-        self.decoders = nn.ModuleList(Perceptron([*shape[:0:-1], shape[0] + 1], config.published) for shape in shapes)
+        self.encoders = nn.ModuleList(
+            Perceptron([width, *sizes, config.n_latent], config.published)
+            for width, sizes in zip(widths, hidden, strict=True)
+        )
+        self.decoders = nn.ModuleList(
+            Perceptron([config.n_latent, *(config.decoder_hidden or sizes[::-1]), width + 1], config.published)
+            for width, sizes in zip(widths, hidden, strict=True)
+        )
         self.classifier = nn.Linear(config.n_latent, max(1, n_classes))
         self.discriminators = nn.ModuleDict(
             {f"{a}-{b}": _discriminator(config.n_latent) for a, b in combinations(range(len(widths)), 2)}
