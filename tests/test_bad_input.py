@@ -107,7 +107,9 @@ def test_zero_padded_cells_are_absent_but_not_dropped(small):
 @pytest.mark.parametrize("case", ["zero feature", "a million", "one protein", "30 cells", "257 cells"])
 def test_extremes_give_finite_and_sensible_results(case):
     cells = simulate({"30 cells": 30, "257 cells": 257}.get(case, 300), CITE, n_types=3)
-    genes, proteins = cells["rna"].X.toarray(), cells["prot"][:, :1] if case == "one protein" else cells["prot"]
+    genes, proteins = cells["rna"].X.toarray(), cells["prot"]
+    if case == "one protein":
+        proteins = proteins[:, np.log1p(proteins.X.toarray()).std(0).argmax()]
     if case == "zero feature":
         genes[:, 0] = 0
     if case == "a million":
@@ -115,7 +117,7 @@ def test_extremes_give_finite_and_sensible_results(case):
     mdata = join(rna=with_values(cells["rna"], genes), prot=proteins)
     model = conaae.integrate(mdata, labels_key={"rna": "cell_type"})
     assert np.isfinite(mdata.obsm["X_conaae"]).all() and accuracy(model, mdata, "rna") > 0.9
-    assert foscttm(model, mdata, "rna", "prot") < (0.4 if case == "one protein" else 0.15)
+    assert foscttm(model, mdata, "rna", "prot") < (0.33 if case == "one protein" else 0.15)
     for source, target in (("rna", "prot"), ("prot", "rna")):
         assert np.isfinite(model.translate(source=source, target=target, scale="counts").X).all()
 

@@ -13,7 +13,7 @@ from conaae.core.messages import examples, logger
 from conaae.infer.encoding import Trained
 from conaae.read.columns import find_column
 
-QUERY_BATCH = "query"
+NEW_BATCH = "query"
 
 
 def name_batches(model: Trained, mdata: MuData) -> None:
@@ -26,7 +26,7 @@ def name_batches(model: Trained, mdata: MuData) -> None:
         if find_column(mdata, name, key) is None:
             taken = {batch for own in model.fitted.modalities.values() for batch in own.correction.names}
             batch = next(
-                x for x in (QUERY_BATCH, *(f"{QUERY_BATCH}_{n + 2}" for n in range(len(taken)))) if x not in taken
+                x for x in (NEW_BATCH, *(f"{NEW_BATCH}_{n + 2}" for n in range(len(taken)))) if x not in taken
             )
             mdata.mod[name].obs[key] = pd.Categorical([batch] * mdata.mod[name].n_obs)
 
