@@ -8,9 +8,13 @@ import importlib
 import tempfile
 import time
 from datetime import timedelta
+from functools import partialmethod
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import mudata as md
 import numpy as np
+import pandas as pd
 import scanpy as sc
 import scipy.sparse as sp
 from anndata import AnnData
@@ -144,6 +148,9 @@ def scglue(task, limit):
     edges = list(zip(links["rna"], links[task.other_name], strict=True))
     loops = [(name, name) for name in [*rna.var_names, *other.var_names]]
     graph.add_edges_from([*edges, *[edge[::-1] for edge in edges], *loops], weight=1.0, sign=1)
+    # scGLUE 0.4.1 writes into what `to_numpy` returns, which pandas 3 makes read-only.
+    copying = patch.object(pd.Series, "to_numpy", partialmethod(pd.Series.to_numpy, copy=True))
+    scglue.models.estimate_balancing_weight = copying(scglue.data.estimate_balancing_weight)
     trainer = scglue.models.scglue.SCGLUETrainer
     fit = trainer.fit
     trainer.fit = lambda self, *args, **kwargs: fit(self, *args, **kwargs, plugins=[StageLimit()])
@@ -164,6 +171,8 @@ def maxfuse(task, limit):
     from sklearn.decomposition import TruncatedSVD
     from sklearn.feature_extraction.text import TfidfTransformer
 
+    # MaxFuse 0.0.2 passes `dtype`, which anndata 0.14 no longer takes.
+    maxfuse.graph.ad = SimpleNamespace(AnnData=lambda values, dtype: AnnData(values.astype(dtype)))
     links = task.links[task.links["rna"].isin(task.rna.var_names)]
     genes, columns = np.unique(links["rna"], return_inverse=True)
     rows = task.other.var_names.get_indexer(links[task.other_name])
