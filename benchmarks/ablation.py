@@ -18,5 +18,7 @@ if __name__ == "__main__":
             if change not in NEED_LABELS or setting in ("labelled", "linked"):
                 scores = score(task, **options)
                 figures = [scores[key] for key in ("FOSCTTM", "mixing", "accuracy") if key in scores]
-                rows[change][f"{setting}: {name}"] = " / ".join(map(format, figures, [".4f", ".2f", ".3f"]))
+                rows[change][f"{setting}: {name}"] = " / ".join(
+                    map(format, figures, [".4f", ".2f", ".3f"], strict=False)
+                )
     publish("ablation", rows.values())

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NoReturn, Self, TypeAlias
+from typing import Any, Literal, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,6 @@ from conaae.write.saved import Saved
 from conaae.write.translation import write_translation
 
 MODEL_FILE, DATA_FILE = "model.pt", "mdata.h5mu"
-Data: TypeAlias = MuData | AnnData | None
 
 
 class ConAAE(BaseModelClass):
@@ -234,7 +233,9 @@ class ConAAE(BaseModelClass):
         if outcome.stop is not None:
             raise outcome.stop
 
-    def get_latent_representation(self, mdata: Data = None, modality: str | None = None) -> np.ndarray:
+    def get_latent_representation(
+        self, mdata: MuData | AnnData | None = None, modality: str | None = None
+    ) -> np.ndarray:
         """Embed cells. Euclidean distance is the right one.
 
         Parameters
@@ -250,7 +251,9 @@ class ConAAE(BaseModelClass):
         """
         return self._annotate(mdata, modality, LATENT).latent
 
-    def predict(self, mdata: Data = None, modality: str | None = None, soft: bool = False) -> pd.Series | pd.DataFrame:
+    def predict(
+        self, mdata: MuData | AnnData | None = None, modality: str | None = None, soft: bool = False
+    ) -> pd.Series | pd.DataFrame:
         """Transfer labels.
 
         Parameters
@@ -269,7 +272,7 @@ class ConAAE(BaseModelClass):
         annotation = self._annotate(mdata, modality, LABELS)
         return annotation.probabilities if soft else annotation.labels
 
-    def get_novelty(self, mdata: Data = None, modality: str | None = None) -> pd.Series:
+    def get_novelty(self, mdata: MuData | AnnData | None = None, modality: str | None = None) -> pd.Series:
         """Score how unlike any labelled cell each cell is.
 
         Parameters
@@ -287,7 +290,7 @@ class ConAAE(BaseModelClass):
 
     def translate(
         self,
-        mdata: Data = None,
+        mdata: MuData | AnnData | None = None,
         *,
         source: str | Sequence[str],
         target: str,
@@ -539,7 +542,7 @@ class ConAAE(BaseModelClass):
 
     @classmethod
     def prepare_query_mudata(
-        cls, mdata: MuData, reference_model: "ConAAE | str | Path", return_reference_var_names: bool = False
+        cls, mdata: MuData, reference_model: ConAAE | str | Path, return_reference_var_names: bool = False
     ) -> dict[str, pd.Index] | None:
         """Check a query against a reference. Features are matched by name on reading, so none is padded or moved.
 
@@ -569,10 +572,10 @@ class ConAAE(BaseModelClass):
     def load_query_data(
         cls,
         adata: MuData,
-        reference_model: "ConAAE | str | Path",
+        reference_model: ConAAE | str | Path,
         accelerator: str = "auto",
         device: int | str = "auto",
-    ) -> "ConAAE":
+    ) -> ConAAE:
         """Fit a query's new batches onto a reference, whose own results stay exactly as they were.
 
         Parameters
@@ -667,12 +670,12 @@ class ConAAE(BaseModelClass):
             raise RuntimeError("The model is not trained yet. Call `model.train()` first.")
         return self._trained
 
-    def _data(self, mdata: Data) -> MuData | AnnData:
+    def _data(self, mdata: MuData | AnnData | None) -> MuData | AnnData:
         if mdata is None and self.adata is None:
             raise ValueError(
                 "This model was loaded without data. Pass a MuData to this call, or to `load` as `adata=`."
             )
         return self.adata if mdata is None else mdata
 
-    def _annotate(self, mdata: Data, modality: str | None, wanted: str) -> Annotation:
+    def _annotate(self, mdata: MuData | AnnData | None, modality: str | None, wanted: str) -> Annotation:
         return annotate(self._model(), self._model().wrap(self._data(mdata), modality), modality, [wanted])

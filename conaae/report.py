@@ -23,7 +23,7 @@ from conaae.write.results import result_column
 
 MAP_POINTS = 3000
 MIN_CELLS = 10
-Picture = tuple[str, Axes]
+type Picture = tuple[str, Axes]
 
 
 def write_report(model: ConAAE, mdata: MuData, path: Path) -> None:

@@ -7,7 +7,6 @@ counts features without reading their names, so all reading is done by `conaae.r
 import warnings
 from typing import Any
 
-import rich.pretty  # noqa: F401  # scvi-tools 1.4.2 uses it without importing it
 import rich.table
 import torch
 from mudata import MuData

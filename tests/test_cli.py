@@ -16,7 +16,6 @@ import scvi
 from conaae import ConAAE, links
 from conaae.cli import main
 from conaae.datasets import simulate
-from conaae.read.files import storable_text
 from conaae.write.files import write_mudata
 from tests.helpers import CITE, fit, join
 
@@ -46,8 +45,7 @@ def test_the_output_is_the_whole_input_plus_the_library_result(small, name):
     small["rna"].layers["counts"], small["rna"].raw = small["rna"].X.copy(), small["rna"].copy()
     small["rna"].X = np.log1p(small["rna"].X.toarray())
     small["atac"].X = small["atac"].X.tocsc()
-    with storable_text():
-        small.write_h5mu(name) if name.endswith("h5mu") else small.write_zarr(name)
+    small.write_h5mu(name) if name.endswith("h5mu") else small.write_zarr(name)
     options = ["--layer", "rna=counts", "--labels-key", "cell_type", "--save-model", "model"]
     assert main(["integrate", name, *options, *QUICK]) == 0
     result = mudata.read_h5mu("out.h5mu")
@@ -63,8 +61,7 @@ def test_the_output_is_the_whole_input_plus_the_library_result(small, name):
 def test_one_h5ad_per_modality_with_a_tsv_of_links():
     cells = simulate(800, overlap=0)
     links.peaks_to_genes(cells["atac"].var_names, cells["rna"].var).to_csv("links.tsv", sep="\t", index=False)
-    with storable_text():
-        cells["rna"].write_h5ad("a.h5ad"), cells["atac"].write_h5ad("b.h5ad")
+    cells["rna"].write_h5ad("a.h5ad"), cells["atac"].write_h5ad("b.h5ad")
     options = ["--links", "links.tsv", "--labels-key", "rna=cell_type"]
     assert main(["integrate", "rna=a.h5ad", "atac=b.h5ad", *options, *QUICK]) == 0
     obs = mudata.read_h5mu("out.h5mu")["atac"].obs

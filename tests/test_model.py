@@ -110,7 +110,7 @@ def test_write_to_mudata_fills_the_documented_slots_and_scanpy_goes_on(tmp_path)
     np.testing.assert_array_equal(mdata["rna"].obsm["conaae_prot"], predicted)
     np.testing.assert_array_equal(layer, predicted.reindex(layer.index))
     assert layer.isna().all(axis=1).sum() == 150
-    sc.pp.neighbors(mdata, use_rep="X_conaae")
+    sc.pp.neighbors(mdata, use="obsm.X_conaae")
     sc.tl.leiden(mdata, flavor="igraph", resolution=0.2)
     assert adjusted_rand_score(mdata.obs["leiden"][labels.index], labels) > 0.9
 

@@ -1,14 +1,13 @@
 """A chunk is some rows of a matrix in memory: float32, dense or CSR."""
 
 import warnings
-from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-Chunk: TypeAlias = np.ndarray | sp.csr_matrix
+type Chunk = np.ndarray | sp.csr_matrix
 
 
 def dense(chunk: Chunk) -> np.ndarray:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from conaae.core.linear import TINY, shared_axes, sum_by, weighted_mean, whitener
 
-Both = tuple[Tensor, Tensor]
+type Both = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
@@ -18,18 +18,18 @@ class Pairs:
     weights: Tensor
 
     @classmethod
-    def even(cls, rows: Tensor) -> "Pairs":
+    def even(cls, rows: Tensor) -> Pairs:
         """Pairs of equal weight."""
         return cls(rows, torch.ones(rows.shape[1], device=rows.device))
 
     def __len__(self) -> int:
         return self.rows.shape[1]
 
-    def where(self, keep: Tensor) -> "Pairs":
+    def where(self, keep: Tensor) -> Pairs:
         """A subset."""
         return Pairs(self.rows[:, keep], self.weights[keep])
 
-    def mixed_with(self, other: "Pairs", share: float) -> "Pairs":
+    def mixed_with(self, other: Pairs, share: float) -> Pairs:
         """Both sets, with `other` holding that share of the weight."""
         weights = [part.weights * (mass / part.weights.sum()) for part, mass in ((self, 1 - share), (other, share))]
         return Pairs(torch.cat([self.rows, other.rows], 1), torch.cat(weights))
@@ -53,7 +53,7 @@ class Canonical:
     correlation: Tensor
 
     @classmethod
-    def fit(cls, values: Both, pairs: Pairs, rank: int, ridge: float) -> "Canonical":
+    def fit(cls, values: Both, pairs: Pairs, rank: int, ridge: float) -> Canonical:
         """The axes along which paired rows agree most."""
         masses = [pairs.mass(side, len(values[side])) for side in (0, 1)]
         means = [weighted_mean(x, mass) for x, mass in zip(values, masses, strict=True)]

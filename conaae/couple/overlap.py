@@ -32,13 +32,13 @@ class Overlap:
     strangeness: Both
 
     @classmethod
-    def complete(cls, sides: tuple[Side, Side]) -> "Overlap":
+    def complete(cls, sides: tuple[Side, Side]) -> Overlap:
         """Every cell has a counterpart."""
         a, b = (torch.zeros_like(side.components[:, 0]) for side in sides)
         return cls((a + 1, b + 1), (a, b))
 
     @classmethod
-    def of_labels(cls, labels: Both) -> "Overlap":
+    def of_labels(cls, labels: Both) -> Overlap:
         """Exact, where every cell has a label."""
         n_classes = int(max(x.max() for x in labels)) + 1
         shares = [torch.bincount(x, minlength=n_classes) / len(x) for x in labels]
@@ -51,7 +51,7 @@ class Overlap:
         a, b = (weights * (odd < 1) for weights, odd in zip(self.weights, self.strangeness, strict=True))
         return a, b
 
-    def remeasured(self, sides: tuple[Side, Side], spaces: Both, certain: Both) -> "Overlap":
+    def remeasured(self, sides: tuple[Side, Side], spaces: Both, certain: Both) -> Overlap:
         """The overlap in a shared space of unit rows. Cells marked `certain` are known to have a counterpart."""
         pools = [some_rows(len(space), POOL_CELLS, space.device) for space in spaces]
         distances = (spaces[0][pools[0]] @ spaces[1][pools[1]].T).mul_(-2).add_(2)

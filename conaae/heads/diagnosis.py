@@ -17,7 +17,7 @@ MIN_SCORED_CELLS = 5
 MIN_SCORE = 0.6
 MIN_MATCHED = 0.5
 REFERENCE_CELLS = 2000
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def diagnose(data: TrainingSet, latent: dict[str, Tensor], classes: list[str]) -> list[Row]:

@@ -21,7 +21,7 @@ class Landmarks(State):
     focus: Tensor  # per column, its weight in the kernel
 
     @classmethod
-    def pick(cls, values: Tensor, at_most: int, relative_width: float, focus: Tensor | None = None) -> "Landmarks":
+    def pick(cls, values: Tensor, at_most: int, relative_width: float, focus: Tensor | None = None) -> Landmarks:
         """Random rows; the kernel's width is a multiple of their mean squared distance."""
         points, focus = some(values, at_most), torch.ones_like(values[0]) if focus is None else focus
         spread = float(squared_distances(points * focus, points * focus).mean())

@@ -26,7 +26,7 @@ class SoftmaxLabels(State):
     bias: Tensor
 
     @classmethod
-    def fit(cls, latent: Tensor, targets: Tensor, held_out: Tensor) -> "SoftmaxLabels":
+    def fit(cls, latent: Tensor, targets: Tensor, held_out: Tensor) -> SoftmaxLabels:
         """`targets` has a row of class shares per cell, all zero for a cell with none."""
         known = targets.sum(1) > 0
         # A class of one may have been held out of the networks, but it must still be learned.

@@ -30,7 +30,7 @@ class Remoteness(State):
     reach: Tensor  # per landmark, the squared distance that counts as far; larger in a type that is spread out
 
     @classmethod
-    def fit(cls, points: Tensor, classes: Tensor, n_landmarks: int, by_direction: bool) -> "Remoteness":
+    def fit(cls, points: Tensor, classes: Tensor, n_landmarks: int, by_direction: bool) -> Remoteness:
         """The first points become landmarks, and the others, which are held out, set the threshold."""
         viewed = normalize(points) if by_direction else points
         axes = _telling_axes(viewed[:n_landmarks], classes[:n_landmarks])
@@ -60,7 +60,7 @@ class Novelty(State):
     strangeness: Tensor
 
     @classmethod
-    def fit(cls, side: Side, classes: Tensor, strangeness: Tensor, held_out: Tensor) -> "Novelty":
+    def fit(cls, side: Side, classes: Tensor, strangeness: Tensor, held_out: Tensor) -> Novelty:
         """`classes` is -1 for a cell that is tied to no label; `strangeness` is NaN where there is no evidence."""
         known = (classes >= 0).nonzero()[:, 0]
         sizes = torch.bincount(classes[known])

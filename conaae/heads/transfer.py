@@ -11,7 +11,7 @@ from conaae.heads.labels import NearestLabels, SoftmaxLabels
 from conaae.heads.novelty import Novelty
 from conaae.prepare import TrainingSet
 
-LabelHead = SoftmaxLabels | NearestLabels
+type LabelHead = SoftmaxLabels | NearestLabels
 
 
 def fit_label_heads(

@@ -24,7 +24,7 @@ class Truth:
     log_sizes: np.ndarray
     unmeasured: np.ndarray | None
 
-    def rows(self, rows: np.ndarray) -> "Truth":
+    def rows(self, rows: np.ndarray) -> Truth:
         """A subset of the cells."""
         return Truth(*(None if field is None else field[rows] for field in vars(self).values()))  # type: ignore[arg-type]
 
@@ -39,7 +39,7 @@ class Trust(State):
     residuals: Tensor  # intervals x (lower, upper) x features
 
     @classmethod
-    def unknown(cls, n_features: int) -> "Trust":
+    def unknown(cls, n_features: int) -> Trust:
         """For a translation that no true pair can check."""
         blank = torch.full((n_features,), torch.nan)
         return cls(blank, blank, blank, blank.expand(len(INTERVALS), 2, -1))

@@ -26,7 +26,7 @@ from conaae.read.values import CellFacts, check
 from conaae.train.config import Config
 from conaae.train.networks import Autoencoders
 
-Readout = Callable[[Tensor, Tensor], dict[str, Tensor]]
+type Readout = Callable[[Tensor, Tensor], dict[str, Tensor]]
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,7 @@ def name_batches(model: Trained, mdata: MuData) -> None:
         key = _batch_key(model, name)
         if find_column(mdata, name, key) is None:
             taken = {batch for own in model.fitted.modalities.values() for batch in own.correction.names}
-            batch = next(
-                x for x in (NEW_BATCH, *(f"{NEW_BATCH}_{n + 2}" for n in range(len(taken)))) if x not in taken
-            )
+            batch = next(x for x in (NEW_BATCH, *(f"{NEW_BATCH}_{n + 2}" for n in range(len(taken)))) if x not in taken)
             mdata.mod[name].obs[key] = pd.Categorical([batch] * mdata.mod[name].n_obs)
 
 

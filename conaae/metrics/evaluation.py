@@ -1,5 +1,8 @@
 """Score a model on held-out cells in one call."""
 
+# Without it, `inspect.signature` would look up `ConAAE`, which is not imported because scvi-tools is slow to load.
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import combinations, permutations
 from typing import TYPE_CHECKING
@@ -19,10 +22,10 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 5000
 MAX_FEATURES = 2000
-Score = tuple[str, str, str, float, int]
+type Score = tuple[str, str, str, float, int]
 
 
-def evaluate(model: "ConAAE", mdata: MuData, labels_key: str | None = None) -> pd.DataFrame:
+def evaluate(model: ConAAE, mdata: MuData, labels_key: str | None = None) -> pd.DataFrame:
     """Score a model on cells that it was not trained on.
 
     Each modality is embedded alone. Scores that need pairs or labels appear where the data has them. Large data is
@@ -70,9 +73,7 @@ def _sample(n_items: int, at_most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(n_items)[:at_most])
 
 
-def _label_scores(
-    model: "ConAAE", mdata: MuData, name: str, latent: pd.DataFrame, labels: pd.Series
-) -> Iterator[Score]:
+def _label_scores(model: ConAAE, mdata: MuData, name: str, latent: pd.DataFrame, labels: pd.Series) -> Iterator[Score]:
     if 1 < labels.nunique() < len(labels):
         conservation = embedding.label_conservation(latent.loc[labels.index], labels)
         yield "label_conservation", name, name, conservation, len(labels)
@@ -100,7 +101,7 @@ def _alignment_scores(a: str, b: str, latent: dict[str, pd.DataFrame], labels: d
         yield "nearest_label_accuracy", b, a, accuracy, len(query)
 
 
-def _translation_scores(model: "ConAAE", mdata: MuData, source: str, target: str, cells: pd.Index) -> Iterator[Score]:
+def _translation_scores(model: ConAAE, mdata: MuData, source: str, target: str, cells: pd.Index) -> Iterator[Score]:
     own = model._model().modality(target)
     features = [own.features[place] for place in _sample(len(own.features), MAX_FEATURES)]
     predicted, observed = predicted_and_observed(model._model(), mdata, source, target, cells, features)

@@ -136,7 +136,7 @@ def _flatten(latent: np.ndarray, method: str) -> np.ndarray:
     import scanpy
 
     adata = AnnData(latent)
-    scanpy.pp.neighbors(adata, use_rep="X", transformer="sklearn")  # the default spends half a minute compiling
+    scanpy.pp.neighbors(adata, use="X", transformer="sklearn")  # the default spends half a minute compiling
     scanpy.tl.umap(adata)
     return adata.obsm["X_umap"]
 

@@ -1,5 +1,8 @@
 """Pictures of training, and of how good the results are."""
 
+# Without it, `inspect.signature` would look up `ConAAE`, which is not imported because scvi-tools is slow to load.
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +22,7 @@ MAX_ROWS = 80
 _VERDICT_COLOURS = {"supported": "#2a7ab0", "not supported": "#d1495b"}
 
 
-def history(model: "ConAAE", *, ax: Axes | None = None, show: bool | None = None) -> Axes:
+def history(model: ConAAE, *, ax: Axes | None = None, show: bool | None = None) -> Axes:
     """Draw each loss term, their weighted sum and the validation error, by epoch.
 
     Parameters
@@ -130,7 +133,7 @@ def predicted_vs_observed(
     return finish(ax, show)
 
 
-def diagnosis(model: "ConAAE", *, ax: Axes | None = None, show: bool | None = None) -> Axes:
+def diagnosis(model: ConAAE, *, ax: Axes | None = None, show: bool | None = None) -> Axes:
     """Draw :meth:`~conaae.ConAAE.diagnose`: bars for the share of matched cells, dots for the held-out score.
 
     Parameters

@@ -61,7 +61,7 @@ class BatchCorrection(State):
             corrected[rows], shares[rows] = moved, share
         return corrected, shares
 
-    def with_new_batches(self, scores: Tensor, batches: pd.Categorical) -> "BatchCorrection":
+    def with_new_batches(self, scores: Tensor, batches: pd.Categorical) -> BatchCorrection:
         """A copy that also knows these batches. The clusters and the other batches do not change."""
         new = _refine(_unfitted(self.means, self.cluster_shares, batches, self.n_components), scores, batches, True)
         joined: dict[str, Any] = {

@@ -39,7 +39,7 @@ class FullFeatures:
     scale: Tensor
 
     @classmethod
-    def of(cls, values: Chunk, projection: Projection) -> "FullFeatures":
+    def of(cls, values: Chunk, projection: Projection) -> FullFeatures:
         """Centred, and standardised too where features have their own units."""
         kind, device = KINDS[projection.kind], projection.mean.device
         if projection.panel is None:

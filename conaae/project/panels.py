@@ -28,7 +28,7 @@ class Panel(State):
     covariance: Tensor
 
     @classmethod
-    def fit(cls, counts: np.ndarray) -> "Panel":
+    def fit(cls, counts: np.ndarray) -> Panel:
         """Estimate and fill in by turns."""
         logged, gaps = np.log1p(counts), np.isnan(counts)
         filled = np.where(gaps, np.nansum(logged, 0) / np.maximum((~gaps).sum(0), 1), logged)

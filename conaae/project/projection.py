@@ -66,7 +66,7 @@ class Projection(State):
         """The chunk with unmeasured proteins filled in."""
         return values if self.panel is None else self.panel.complete(dense(values))
 
-    def without(self, absent: np.ndarray) -> "Projection":
+    def without(self, absent: np.ndarray) -> Projection:
         """The projection for data that lack those features, which are inferred from the components."""
         if not absent.any() or self.panel is not None:
             return self

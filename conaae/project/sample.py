@@ -30,6 +30,6 @@ class Sample:
         numbers = self.names.str.extract(r"([0-9]+)$", expand=False).astype(float)
         return numbers.to_numpy() if numbers.notna().all() and numbers.is_unique else None
 
-    def paired_rows(self, other: "Sample") -> np.ndarray:
+    def paired_rows(self, other: Sample) -> np.ndarray:
         """Two lines: the rows here and the rows there of the cells that both hold."""
         return np.stack(np.intersect1d(self.cell_ids, other.cell_ids, assume_unique=True, return_indices=True)[1:])

@@ -29,7 +29,7 @@ class Neighbourhoods(State):
     softness: float
 
     @classmethod
-    def fit(cls, components: Tensor) -> "Neighbourhoods":
+    def fit(cls, components: Tensor) -> Neighbourhoods:
         """Cluster the leading components."""
         leading = components[:, :NEIGHBOURHOOD_COMPONENTS]
         centres = kmeans(leading, max(1, min(MAX_NEIGHBOURHOODS, len(leading) // CELLS_PER_NEIGHBOURHOOD)))

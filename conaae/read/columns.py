@@ -9,7 +9,7 @@ from mudata import MuData
 from conaae import keys
 from conaae.core.messages import examples
 
-ColumnKey = str | Mapping[str, str] | None
+type ColumnKey = str | Mapping[str, str] | None
 # What `astype(str)` leaves of a missing value, and an empty spreadsheet cell.
 MISSING_TEXT = ("", "nan", "<NA>", "None")
 

@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import anndata
 import h5py
 import mudata
 import zarr
@@ -20,18 +19,12 @@ _ANNOTATION_SLOTS = ("obs", "var", "uns", "obsm", "varm", "obsp", "varp")
 
 @contextmanager
 def quiet_mudata() -> Iterator[None]:
-    """Silence mudata's notices of its own future, and of names that two modalities share, which are fine here."""
+    """Silence mudata's notices of names that two modalities share, which are fine here."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", category=FutureWarning, module="mudata")
         warnings.filterwarnings(
             "ignore", ".*(names are not unique|Cannot join columns|Duplicated obs_names|are duplicated)"
         )
         yield
-
-
-def storable_text() -> Any:
-    """Let anndata write pandas 3's string columns."""
-    return anndata.settings.override(allow_write_nullable_strings=True)
 
 
 def read_mudata(path: Path) -> MuData:
@@ -132,7 +125,7 @@ def _read_cell_ranger(path: Path) -> MuData:
         import muon
     except ImportError:
         raise ValueError(f"Reading the Cell Ranger file {path} needs muon. Install it: pip install muon") from None
-    with quiet_mudata():
+    with quiet_mudata(), warnings.catch_warnings(action="ignore", category=FutureWarning):
         mdata = muon.read_10x_h5(path, extended=False)
         for adata in mdata.mod.values():  # Cell Ranger's references repeat a few gene symbols
             adata.var_names_make_unique()

@@ -64,7 +64,7 @@ class Matrix:
     hidden: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
-    def open(cls, source: Any, where: str, cells: pd.Index, layout: Layout) -> "Matrix":
+    def open(cls, source: Any, where: str, cells: pd.Index, layout: Layout) -> Matrix:
         """Check that rows can be read from `source`."""
         if isinstance(source, CSCDataset):
             raise ValueError(
@@ -79,7 +79,7 @@ class Matrix:
             raise ValueError(f"{where} must be a table of numbers, but it holds {source.dtype}. Convert it to floats.")
         return cls(source, where, cells, layout)
 
-    def read_as(self, kind: Kind) -> "Matrix":
+    def read_as(self, kind: Kind) -> Matrix:
         """The same values, taken for another kind."""
         return replace(self, layout=replace(self.layout, kind=kind), hidden=None)
 

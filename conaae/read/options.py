@@ -44,7 +44,7 @@ class Options(State):
         batch_key: ColumnKey,
         measured: Mapping[str, pd.DataFrame] | None,
         paired: bool,
-    ) -> "Options":
+    ) -> Options:
         """Check the arguments against the MuData."""
         names = _modalities(mdata, modalities)
         kinds, use_rep = _per_modality(kinds, "kinds", mdata), _per_modality(use_rep, "use_rep", mdata)

@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +12,11 @@ from conaae.core.chunks import Chunk, stack
 from conaae.core.messages import progress_bar
 from conaae.read.matrix import Layout, Matrix
 
-Result = TypeVar("Result")
-Work = Callable[[Chunk, Any], Result]
+type Work[Result] = Callable[[Chunk, Any], Result]
 TASKS_PER_THREAD = 2
 
 
-def map_chunks(
+def map_chunks[Result](
     work: Work[Result], matrix: Matrix, description: str, per_cell: np.ndarray | None = None, wanted: Any = None
 ) -> Iterator[tuple[slice, Result]]:
     """Yield each chunk's rows and `work(chunk, per_cell[rows])`, in order.
@@ -52,11 +51,11 @@ def gather_rows(matrix: Matrix, rows: np.ndarray) -> Chunk:
     return gathered
 
 
-def _unchanged(value: Result, _: object = None) -> Result:
+def _unchanged[Result](value: Result, _: object = None) -> Result:
     return value
 
 
-def _run(job: tuple[Work[Result], Layout], stored: Any, unmeasured: Any, per_cell: Any, wanted: Any) -> Result:
+def _run[Result](job: tuple[Work[Result], Layout], stored: Any, unmeasured: Any, per_cell: Any, wanted: Any) -> Result:
     work, layout = job
     stored = stored.compute() if hasattr(stored, "compute") else stored
     if wanted is not None:
@@ -72,7 +71,7 @@ def _current_client() -> Any:
         return None
 
 
-def _run_on_cluster(client: Any, job: tuple[Work[Result], Layout], tasks: Iterator[tuple]) -> Iterator[Result]:
+def _run_on_cluster[Result](client: Any, job: tuple[Work[Result], Layout], tasks: Iterator[tuple]) -> Iterator[Result]:
     from dask import delayed
 
     def submit(task: Any) -> Any:

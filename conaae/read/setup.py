@@ -10,7 +10,7 @@ from conaae.read.dataset import Measured, read_modalities, reopen, signature
 from conaae.read.options import Options
 from conaae.read.ties import Links, LinksArgument, Tie, find_ties, given_links
 
-PlainLinks = list[dict[str, list[Any]]] | str | None
+type PlainLinks = list[dict[str, list[Any]]] | str | None
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class Setup:
     signature: dict[str, str]
 
     @classmethod
-    def read(cls, mdata: MuData, options: Options, links: LinksArgument) -> "Setup":
+    def read(cls, mdata: MuData, options: Options, links: LinksArgument) -> Setup:
         """Check everything. The MuData is not written to."""
         tables = given_links(links, list(mdata.mod))
         measured = read_modalities(mdata, options)
         return cls(options, tables, measured, find_ties(mdata, measured, options, tables), signature(mdata, options))
 
-    def refreshed(self, mdata: MuData) -> "Setup":
+    def refreshed(self, mdata: MuData) -> Setup:
         """The setup on the matrices that the MuData holds now, if its cells, features and columns are the same."""
         now = signature(mdata, self.options)
         if changed := [name for name, digest in self.signature.items() if now.get(name) != digest]:

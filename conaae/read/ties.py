@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from os import PathLike
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,8 +18,8 @@ from conaae.read.dataset import Measured
 from conaae.read.modality import name_order
 from conaae.read.options import Options
 
-LinksArgument: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame] | str | PathLike | None
-Links = list[pd.DataFrame] | str
+type LinksArgument = pd.DataFrame | Sequence[pd.DataFrame] | str | PathLike | None
+type Links = list[pd.DataFrame] | str
 MIN_LINKS = 6
 MIN_SHARED_CLASSES = 2
 _BARCODE_EXTRAS = r"^.*[_#:](?=[ACGT]{8,})|[-_.#]\w+$"

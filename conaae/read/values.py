@@ -31,7 +31,7 @@ class CellFacts:
     gaps: np.ndarray  # packed bits: which of a panel's values are NaN
 
     @classmethod
-    def of(cls, chunk: Chunk, has_panels: bool) -> "CellFacts":
+    def of(cls, chunk: Chunk, has_panels: bool) -> CellFacts:
         """Summarise one chunk."""
         gaps = np.zeros((chunk.shape[0], 0), np.uint8)
         if has_panels:
@@ -41,7 +41,7 @@ class CellFacts:
             return cls(*_extremes(chunk), row_sums(chunk), _mostly_fractional(chunk), gaps)
 
     @classmethod
-    def join(cls, parts: list["CellFacts"]) -> "CellFacts":
+    def join(cls, parts: list[CellFacts]) -> CellFacts:
         """The facts of consecutive chunks."""
         return cls(*(np.concatenate(field) for field in zip(*(vars(part).values() for part in parts), strict=True)))
 

@@ -1,14 +1,12 @@
 """Keep the processes of a distributed run in agreement."""
 
 import io
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-Value = TypeVar("Value")
 
-
-def of_first_process(value: Value, trainer: Any, device: torch.device) -> Value:
+def of_first_process[Value](value: Value, trainer: Any, device: torch.device) -> Value:
     """The first process's value, on this one's device.
 
     Each process runs stages 2 and 3 itself, and another thread count or GPU can round its way to other pairs.

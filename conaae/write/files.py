@@ -10,7 +10,7 @@ from anndata import AnnData
 from anndata.io import read_elem, write_elem
 from mudata import MuData
 
-from conaae.read.files import quiet_mudata, storable_text
+from conaae.read.files import quiet_mudata
 from conaae.write.atomic import atomic
 
 _COPIED_AT_ONCE = 2**24
@@ -18,7 +18,7 @@ _COPIED_AT_ONCE = 2**24
 
 def write_mudata(mdata: MuData, path: Path, **options: Any) -> None:
     """A MuData, as mudata writes it."""
-    with atomic(path) as draft, quiet_mudata(), storable_text():
+    with atomic(path) as draft, quiet_mudata():
         mdata.write_h5mu(draft, **options)
 
 
@@ -36,7 +36,7 @@ def write_streamed(mdata: MuData, groups: dict[str, Any], path: Path) -> None:
         adata.X = None
         for key in on_disk:
             del adata.layers[key]
-    with atomic(path) as draft, quiet_mudata(), storable_text():
+    with atomic(path) as draft, quiet_mudata():
         mdata.write_h5mu(draft)
         with h5py.File(draft, "a") as file:
             for name, keys in kept.items():

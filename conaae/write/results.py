@@ -20,7 +20,7 @@ from conaae.infer.translation import Request, Translation
 MAX_TRANSLATION_BYTES = 500_000_000
 MAX_TABLE_COLUMNS = 2000  # HDF5 keeps a DataFrame's column names in one attribute of limited size
 _COLUMNS = {keys.LABEL: "labels", keys.CONFIDENCE: "confidence", keys.NOVELTY: "novelty"}
-Change = Callable[[], None]
+type Change = Callable[[], None]
 
 
 def write_results(model: Trained, mdata: MuData) -> None:
@@ -67,7 +67,7 @@ def _forget_earlier_results(model: Trained, mdata: MuData, names: list[str]) -> 
             if holder is not mdata:
                 holder.layers.pop(keys.translation_layer(other), None)
         if keys.CONFIDENCE in holder.obs and not model.fitted.classes:
-            holder.obs.drop(columns=list(_COLUMNS), errors="ignore", inplace=True)
+            holder.obs = holder.obs.drop(columns=list(_COLUMNS), errors="ignore")
 
 
 def _translations(model: Trained, mdata: MuData, source: str, target: str) -> list[Change]:

@@ -55,7 +55,7 @@ class Saved(State):
             torch.save(contents, file, **save_kwargs)
 
     @classmethod
-    def read(cls, path: Path, device: torch.device) -> "Saved":
+    def read(cls, path: Path, device: torch.device) -> Saved:
         """No code in the file is ever run."""
         if not path.is_file():
             raise FileNotFoundError(f"There is no saved model at {path}. Check the folder and `prefix=`.")

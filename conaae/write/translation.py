@@ -10,7 +10,6 @@ from anndata import AnnData
 from anndata.io import write_elem
 
 from conaae.infer.translation import BLOCK_VALUES, PREDICTION, Translation
-from conaae.read.files import storable_text
 from conaae.write.atomic import atomic, check_output
 
 
@@ -21,7 +20,7 @@ def write_translation(translation: Translation, path: Path, overwrite: bool) -> 
     check_output(path, overwrite)
     is_zarr, shape = path.suffix == ".zarr", (len(translation.cells), len(translation.var))
     frame = AnnData(obs=pd.DataFrame(index=translation.cells), var=translation.var)
-    with atomic(path) as draft, storable_text():
+    with atomic(path) as draft:
         with nullcontext(zarr.open_group(draft, mode="w")) if is_zarr else h5py.File(draft, "w") as store:
             write_elem(store, "/", frame)
             arrays = {}
