@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
+from conaae import ConAAE
 from conaae.datasets import simulate
 from tests.helpers import ROOT, fit, foscttm
 
@@ -20,7 +21,7 @@ import torch
 from conaae.datasets import simulate
 from tests.helpers import fit
 
-model = fit(simulate(600), train={"devices": 2, "strategy": sys.argv[1]})
+model = fit(simulate(600), train={"devices": int(sys.argv[1]), "strategy": sys.argv[2]})
 model.save(f"rank{model.trainer.global_rank}")
 """
 
@@ -51,14 +52,24 @@ def test_passes_run_on_a_cluster_and_survive_a_dying_worker(tmp_path, monkeypatc
     np.testing.assert_allclose(dask.array.from_zarr(tmp_path / "atac.zarr" / "X"), expected[1], atol=1e-4)
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "ddp_notebook"])
-def test_two_processes_train_one_model_as_good_as_one_process_does(tmp_path, strategy):
-    from conaae import ConAAE
-
-    (tmp_path / "train.py").write_text(DDP_SCRIPT)
+def train_by_script(folder, devices, strategy):
+    (folder / "train.py").write_text(DDP_SCRIPT)
     environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    subprocess.run([sys.executable, "train.py", strategy], cwd=tmp_path, env=environment, check=True, timeout=300)
-    new, alone, shared = simulate(300, draw=1), fit(simulate(600)), ConAAE.load(tmp_path / "rank0")
+    subprocess.run(
+        [sys.executable, "train.py", str(devices), strategy], cwd=folder, env=environment, check=True, timeout=300
+    )
+    return ConAAE.load(folder / "rank0")
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    """With the same threads as the two processes: another count rounds differently, which can flip a latent axis."""
+    return train_by_script(tmp_path_factory.mktemp("alone"), 1, "auto")
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_notebook"])
+def test_two_processes_train_one_model_as_good_as_one_process_does(tmp_path, strategy, alone):
+    new, shared = simulate(300, draw=1), train_by_script(tmp_path, 2, strategy)
     assert len(shared.history["train_loss"]) == 8
     assert foscttm(shared, new) == pytest.approx(foscttm(alone, new), abs=0.004)
     ours, theirs = shared.get_latent_representation(new), alone.get_latent_representation(new)
